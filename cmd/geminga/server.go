@@ -13,43 +13,38 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"geminga/impl/host"
 	"geminga/impl/host/etcd"
 	"geminga/impl/server"
 )
 
-// starter starts one kind of server. The context ends at the first signal.
-type starter func(context.Context, server.Config) (*server.Server, error)
-
 func newStandaloneCommand() *cobra.Command {
 	config := server.StandaloneConfig()
-	command := newServerCommand("standalone", "Run a whole server, broker and bookie, in one process", &config,
-		func(_ context.Context, config server.Config) (*server.Server, error) {
-			return server.StartStandalone(config)
-		})
+	command := newServerCommand("standalone", "Run a whole server, broker and bookie, in one process", &config)
 	command.Flags().StringVar(&config.DataDir, "data-dir", config.DataDir, "`DIR` that holds all data; created if missing")
 	return command
 }
 
 func newBrokerCommand() *cobra.Command {
 	config := server.BrokerConfig()
-	return newMemberCommand("broker", "Run a cluster's broker, which serves clients and keeps nothing on disk", &config, server.StartBroker)
+	return newMemberCommand("broker", "Run a cluster's broker, which serves clients and keeps nothing on disk", &config)
 }
 
 func newBookieCommand() *cobra.Command {
 	config := server.BookieConfig()
-	command := newMemberCommand("bookie", "Run a cluster's bookie, which stores messages", &config, server.StartBookie)
+	command := newMemberCommand("bookie", "Run a cluster's bookie, which stores messages", &config)
 	command.Flags().StringVar(&config.DataDir, "data-dir", "", "`DIR` that holds the bookie's data; created if missing (required)")
 	return command
 }
 
-func newMemberCommand(name, purpose string, config *server.Config, start starter) *cobra.Command {
-	command := newServerCommand(name, purpose, config, start)
-	url := command.Flags().String("metadata", "", "`URL` of the cluster's etcd: etcd://HOST:PORT[,HOST:PORT][/PREFIX] (required)")
-	command.PreRunE = func(*cobra.Command, []string) (err error) {
-		if *url == "" {
+func newMemberCommand(name, purpose string, config *server.Config) *cobra.Command {
+	command := newServerCommand(name, purpose, config)
+	command.Flags().StringVar(&config.Metadata, "metadata", "", "`URL` of the cluster's etcd: etcd://HOST:PORT[,HOST:PORT][/PREFIX] (required)")
+	command.PreRunE = func(*cobra.Command, []string) error {
+		if config.Metadata == "" {
 			return usageErrorf("--metadata is required, such as etcd://127.0.0.1:2379")
 		}
-		if config.Etcd.Location, err = etcd.ParseURL(*url); err != nil {
+		if _, err := etcd.ParseURL(config.Metadata); err != nil {
 			return usageErrorf("--metadata: %w", err)
 		}
 		return nil
@@ -57,8 +52,8 @@ func newMemberCommand(name, purpose string, config *server.Config, start starter
 	return command
 }
 
-func newServerCommand(name, purpose string, config *server.Config, start starter) *cobra.Command {
-	config.Settings.Version, _ = buildIdentity()
+func newServerCommand(name, purpose string, config *server.Config) *cobra.Command {
+	config.Version, _ = buildIdentity()
 	var flags serverFlags
 	command := &cobra.Command{
 		Use:   name,
@@ -71,11 +66,10 @@ func newServerCommand(name, purpose string, config *server.Config, start starter
 			if command.Flags().Lookup("data-dir") != nil && config.DataDir == "" {
 				return usageErrorf("--data-dir must name a directory")
 			}
-			ignored, err := flags.apply(command, config)
-			if err != nil {
+			if err := flags.apply(command, config); err != nil {
 				return err
 			}
-			return serve(command.Context(), start, *config, ignored)
+			return serve(command.Context(), *config)
 		},
 	}
 	flags.register(command, *config)
@@ -83,16 +77,15 @@ func newServerCommand(name, purpose string, config *server.Config, start starter
 	return command
 }
 
-func serve(ctx context.Context, start starter, config server.Config, ignored []string) error {
+func serve(ctx context.Context, config server.Config) error {
 	ctx, restoreSignals := signal.NotifyContext(ctx, syscall.SIGTERM, os.Interrupt)
 	defer restoreSignals()
 	config.OnPanic = func(cause string, stack []byte) { // The runtime would exit 2, which means bad usage.
 		_, _ = fmt.Fprintf(os.Stderr, "geminga: panic: %s\n\n%s", cause, stack)
 		os.Exit(exitFailure)
 	}
-	warnOfIgnored(config, ignored)
 	boundGarbage()
-	s, err := start(ctx, config)
+	s, err := server.Start(ctx, config)
 	if errors.Is(err, context.Canceled) { // A signal came during the wait for etcd.
 		return nil
 	} else if err != nil {
@@ -113,24 +106,6 @@ func serve(ctx context.Context, start starter, config server.Config, ignored []s
 		log.Info("stopping")
 	}
 	return errors.Join(failure, s.Stop())
-}
-
-// warnOfIgnored comes before the start, whose failure a misspelt key may explain.
-func warnOfIgnored(config server.Config, keys []string) {
-	if len(keys) == 0 {
-		return
-	}
-	var attributes []any
-	var suggestions []string
-	for _, key := range keys {
-		if meant := config.Suggest(key); meant != "" {
-			suggestions = append(suggestions, fmt.Sprintf("%s: did you mean %s?", key, meant))
-		}
-	}
-	if len(suggestions) > 0 { // First, because a real file has hundreds of keys.
-		attributes = append(attributes, "near_misses", strings.Join(suggestions, " "))
-	}
-	config.Log.Warn("ignoring settings that have no meaning here", append(attributes, "keys", strings.Join(keys, ","))...)
 }
 
 // serverFlags are the flags that every kind of server has.
@@ -163,29 +138,28 @@ func (f *serverFlags) newLog(output io.Writer) (*slog.Logger, error) {
 	return nil, usageErrorf("--log-format %q: expected text or json", f.logFormat)
 }
 
-// apply returns the keys of the configuration file that have no meaning here.
-func (f *serverFlags) apply(command *cobra.Command, config *server.Config) (ignored []string, err error) {
+func (f *serverFlags) apply(command *cobra.Command, config *server.Config) (err error) {
 	if config.Log, err = f.newLog(command.ErrOrStderr()); err != nil {
-		return nil, err
+		return err
 	}
 	if command.Flags().Changed("config") {
-		if ignored, err = config.ReadFile(f.configFile); err != nil {
-			return nil, err
+		if _, err = config.ReadFile(f.configFile); err != nil {
+			return err
 		}
 	}
 	for _, assignment := range f.assignments {
 		key, value, found := strings.Cut(assignment, "=")
 		if !found {
-			return nil, usageErrorf("--set %q: expected KEY=VALUE", assignment)
+			return usageErrorf("--set %q: expected KEY=VALUE", assignment)
 		}
 		if err := config.Set(strings.TrimSpace(key), strings.TrimSpace(value)); err != nil {
-			return nil, usageErrorf("--set: %w", err)
+			return usageErrorf("--set: %w", err)
 		}
 	}
-	if err := config.Settings.Validate(); err != nil && f.configFile == "" {
-		return nil, usageError{err}
+	if err := config.Validate(); err != nil && f.configFile == "" {
+		return usageError{err}
 	}
-	return ignored, errors.Join(
+	return errors.Join(
 		overrideAddress(command, "listen", f.listen, &config.Listen),
 		overrideAddress(command, "http-listen", f.httpListen, &config.HTTPListen),
 	)
@@ -195,7 +169,7 @@ func overrideAddress(command *cobra.Command, flag, value string, address *string
 	if !command.Flags().Changed(flag) {
 		return nil
 	}
-	if err := server.CheckAddress(value); err != nil {
+	if err := host.CheckAddress(value); err != nil {
 		return usageErrorf("--%s: %w", flag, err)
 	}
 	*address = value

@@ -21,7 +21,7 @@ func TestClientCommandsOverTLS(t *testing.T) {
 	} {
 		require.NoError(t, config.Set(key, value))
 	}
-	s, err := server.StartStandalone(config)
+	s, err := server.Start(t.Context(), config)
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, s.Stop()) })
 	require.NoError(t, s.WaitReady(t.Context()))

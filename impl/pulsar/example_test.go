@@ -26,7 +26,7 @@ func connect() (ctx context.Context, client pulsar.Client, stop func()) {
 	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
 	config := server.StandaloneConfig()
 	config.DataDir, config.Listen, config.HTTPListen = must(os.MkdirTemp("", "geminga")), "127.0.0.1:0", "127.0.0.1:0"
-	standalone := must(server.StartStandalone(config))
+	standalone := must(server.Start(ctx, config))
 	check(standalone.WaitReady(ctx))
 	client = must(pulsar.NewClient(pulsar.ClientOptions{URL: standalone.URL()}))
 	return ctx, client, func() {

@@ -11,17 +11,6 @@ import (
 	"geminga/impl/host/etcd"
 )
 
-// StartBroker starts a cluster's broker. It returns once etcd has answered and the listeners are
-// bound: see WaitReady. The context bounds only the wait for etcd.
-func StartBroker(ctx context.Context, config Config) (*Server, error) {
-	return launchBroker(config, connectToEtcd(ctx))
-}
-
-// StartBookie is StartBroker for a cluster's bookie.
-func StartBookie(ctx context.Context, config Config) (*Server, error) {
-	return launchBookie(config, connectToEtcd(ctx))
-}
-
 func launchBroker(config Config, connect func(*Server, Config) error) (*Server, error) {
 	if err := config.secureBroker(); err != nil {
 		return nil, err
@@ -37,7 +26,7 @@ func launchBookie(config Config, connect func(*Server, Config) error) (*Server, 
 // this one nor tell it from its peers.
 func checkAdvertised(_ *Server, config Config) error {
 	listenHost, _, err := net.SplitHostPort(config.Listen)
-	if err == nil && config.Settings.AdvertisedHost() == "" && (listenHost == "" || net.ParseIP(listenHost).IsUnspecified()) {
+	if err == nil && config.settings.AdvertisedHost() == "" && (listenHost == "" || net.ParseIP(listenHost).IsUnspecified()) {
 		return fmt.Errorf("%s is no address for others to dial: set advertisedAddress, or listen on one address", config.Listen)
 	}
 	return err
@@ -45,7 +34,7 @@ func checkAdvertised(_ *Server, config Config) error {
 
 func connectToEtcd(ctx context.Context) func(*Server, Config) error {
 	return func(s *Server, config Config) (err error) {
-		if s.etcd, err = etcd.Open(ctx, config.Etcd, config.Log); err == nil {
+		if s.etcd, err = etcd.Open(ctx, config.etcd, config.Log); err == nil {
 			s.metadata, s.undo = s.etcd, append(s.undo, s.etcd.Close)
 		}
 		return err
@@ -58,16 +47,16 @@ func (s *Server) startClusterBroker(config Config) error {
 }
 
 func (s *Server) startClusterBookie(config Config) (err error) {
-	if advertised := config.Settings.AdvertisedHost(); advertised != "" {
+	if advertised := config.settings.AdvertisedHost(); advertised != "" {
 		_, port, err := net.SplitHostPort(config.Listen)
 		if err != nil || port == "0" {
 			return errors.New("a bookie with an advertisedAddress needs a fixed port")
 		}
-		config.Settings.AdvertiseBookie(net.JoinHostPort(strings.Trim(advertised, "[]"), port))
+		config.settings.AdvertiseBookie(net.JoinHostPort(strings.Trim(advertised, "[]"), port))
 	}
 	if err := s.addBookie(config, host.Options{Metadata: s.metadata, Net: host.TLS{Accept: s.tls.serving, Dial: s.tls.toBookies}}); err != nil {
 		return err
 	}
-	s.bound.service, err = s.startMember(s.bookie, config.Settings, config.Listen)
+	s.bound.service, err = s.startMember(s.bookie, config.settings, config.Listen)
 	return err
 }

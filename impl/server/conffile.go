@@ -20,7 +20,7 @@ type property struct {
 	line       int
 }
 
-// ReadFile applies a Pulsar configuration file, such as standalone.conf, and returns the keys in it
+// ReadFile applies a Pulsar configuration file, such as standalone.conf. It logs and returns the keys
 // that have no meaning here. As in Pulsar, the last mention of a key counts, and an empty value
 // leaves the default or, for a plain port that has a TLS one, turns the listener off.
 func (c *Config) ReadFile(path string) (ignored []string, err error) {
@@ -44,6 +44,7 @@ func (c *Config) ReadFile(path string) (ignored []string, err error) {
 			*c = changed
 		}
 	}
+	c.warnOfIgnored(ignored)
 	return ignored, nil
 }
 

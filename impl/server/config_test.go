@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"os"
 	"path/filepath"
+	"slices"
 	"testing"
 	"unicode/utf16"
 
@@ -83,7 +84,7 @@ func TestSettingsOfTheProcess(t *testing.T) {
 	require.NoError(t, err)
 	require.Equal(t, "[::1]:1", got.Listen)
 	require.Equal(t, "[::1]:2", got.HTTPListen)
-	require.Equal(t, int64(3<<20), got.CacheBytes)
+	require.Equal(t, "3", valueOf(got, "dbStorage_readAheadCacheMaxSizeMb"))
 }
 
 func TestSecurityThatCannotBeHonouredStopsTheStart(t *testing.T) {
@@ -100,8 +101,28 @@ func TestSecurityThatCannotBeHonouredStopsTheStart(t *testing.T) {
 		config, _, err := readConfig(t, content)
 		require.NoError(t, err)
 		config.DataDir = filepath.Join(os.DevNull, "data") // Ends the start before anything listens.
-		_, err = server.StartStandalone(config)
+		_, err = server.Start(t.Context(), config)
 		require.ErrorContains(t, err, want)
 		require.NotContains(t, err.Error(), "hunter2")
 	}
+}
+
+func valueOf(config server.Config, key string) string {
+	all := config.Describe()
+	return all[slices.IndexFunc(all, func(s server.Setting) bool { return s.Key == key })].Value
+}
+
+func TestAConfigThatLacksSomethingSaysWhat(t *testing.T) {
+	joined, bookie := testConfig(t), server.BookieConfig()
+	joined.Metadata, bookie.Metadata = "etcd://127.0.0.1:1", "etcd://127.0.0.1:1"
+	for want, config := range map[string]server.Config{
+		"must come from StandaloneConfig": {DataDir: t.TempDir()},
+		"Metadata must be empty":          joined,
+		"the Metadata URL":                server.BrokerConfig(),
+		"DataDir must name":               bookie,
+	} {
+		_, err := server.Start(t.Context(), config)
+		require.ErrorContains(t, err, want)
+	}
+	require.ErrorContains(t, new(server.Config).Set("clusterName", "a"), "must come from StandaloneConfig")
 }

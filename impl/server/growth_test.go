@@ -105,7 +105,7 @@ func growthConfig(t testing.TB) server.Config {
 }
 
 func startReady(t testing.TB, config server.Config) *server.Server {
-	s, err := server.StartStandalone(config)
+	s, err := server.Start(t.Context(), config)
 	require.NoError(t, err)
 	ctx, cancel := context.WithTimeout(t.Context(), patience)
 	defer cancel()

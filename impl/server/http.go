@@ -44,8 +44,8 @@ func (s *Server) serveBrokerHTTP(config Config) error {
 // file without them.
 func (s *Server) serveBookieHTTP(config Config) error {
 	var guard rest.Guard
-	if config.Settings.GuardMetrics || config.Profiling {
-		rules, err := config.Settings.Guard(os.ReadFile)
+	if config.settings.GuardMetrics || config.Profiling {
+		rules, err := config.settings.Guard(os.ReadFile)
 		if err != nil {
 			return err
 		}
@@ -63,10 +63,10 @@ func (s *Server) serveHTTP(config Config, routes *http.ServeMux, guard rest.Guar
 		}
 		_, _ = fmt.Fprintln(w, "ready") // A client that has gone needs no answer.
 	})
-	scrape := metrics.Handler(config.Settings.ClusterName(), config.Log, func(ctx context.Context) (metrics.Snapshot, error) {
+	scrape := metrics.Handler(config.settings.ClusterName(), config.Log, func(ctx context.Context) (metrics.Snapshot, error) {
 		return s.snapshot(ctx, config)
 	})
-	if config.Settings.GuardMetrics {
+	if config.settings.GuardMetrics {
 		scrape = guard(auth.ToConnect, scrape)
 	}
 	routes.Handle("GET /metrics", scrape)

@@ -1,7 +1,6 @@
 package server
 
 import (
-	"cmp"
 	"fmt"
 	"os"
 	"strings"
@@ -52,16 +51,12 @@ func (r *remoteSettings) credentials() client.Credentials {
 // openRemoteTLS is for dialling other clusters, whose certificates must always be for their hosts unless that is turned off.
 func (s *Server) openRemoteTLS(config Config) (err error) {
 	t := config.tls
-	files := t.toBrokers
+	files := t.forDialling(t.toBrokers, t.serving.RequireClientCertificate)
 	files.AnyServerName = !t.verifiesNames
-	files.TrustFile, files.RefreshInterval = cmp.Or(files.TrustFile, t.serving.TrustFile), t.serving.RefreshInterval
-	if files.CertificateFile == "" && files.KeyFile == "" && t.serving.RequireClientCertificate {
-		files.CertificateFile, files.KeyFile = t.serving.CertificateFile, t.serving.KeyFile
-	}
 	if t.toBrokers.TrustFile == "" && s.tls.serving == nil { // A file that names unused paths need not have them.
 		files.TrustFile = ""
 	}
-	if s.tls.toClusters, err = certs.Open(t.withChoices(files, files), config.Log); err != nil {
+	if s.tls.toClusters, err = certs.Open(files, config.Log); err != nil {
 		return fmt.Errorf("brokerClientCertificateFilePath, brokerClientKeyFilePath or brokerClientTrustCertsFilePath: %w", err)
 	}
 	return nil

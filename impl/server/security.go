@@ -7,11 +7,11 @@ import (
 
 // secureBroker reads the files that a broker's security settings name, before anything listens.
 func (c *Config) secureBroker() error {
-	if !c.Settings.Authenticates() && c.admitsStrangers() {
-		c.Log.Warn("anyone who can reach this broker can read, write and delete everything: set authenticationEnabled and authorizationEnabled",
+	if !c.settings.Authenticates() && c.admitsStrangers() {
+		c.log().Warn("anyone who can reach this broker can read, write and delete everything: set authenticationEnabled and authorizationEnabled",
 			"listen", c.Listen, "http_listen", c.HTTPListen)
 	}
-	return c.Settings.ReadSecrets(os.ReadFile)
+	return c.settings.ReadSecrets(os.ReadFile)
 }
 
 // admitsStrangers reports whether a listener takes connections from other machines with no client certificate.

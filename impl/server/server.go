@@ -1,5 +1,6 @@
-// Package server turns a configuration into a running process: it opens the data directory, puts
-// nodes on the real host, and serves HTTP beside them. A Go program can embed a Server.
+// Package server runs a standalone, a broker or a bookie inside a Go program. It is the same server
+// that the geminga command runs: it opens the data directory, puts nodes on the real host, and serves
+// HTTP beside them. For a test, package servertest is shorter.
 package server
 
 import (
@@ -22,7 +23,7 @@ import (
 
 const bookieDirName = "bookie"
 
-// Server is a running standalone, broker or bookie.
+// Server is a running standalone, broker or bookie. Its methods are safe for concurrent use.
 type Server struct {
 	bound listeners
 	tls   credentials
@@ -42,12 +43,36 @@ type Server struct {
 	stop func() error
 }
 
+// Start returns once the listeners are bound and, in a cluster, etcd has answered. The context bounds
+// only that. Recovery goes on afterwards: see WaitReady. Stop the server after use.
+func Start(ctx context.Context, config Config) (*Server, error) {
+	switch {
+	case config.role == noRole:
+		return nil, errNoRole
+	case config.role != brokerRole && config.DataDir == "":
+		return nil, errors.New("DataDir must name a directory")
+	case config.role == standaloneRole && config.Metadata != "":
+		return nil, errors.New("a standalone keeps its own metadata, so Metadata must be empty")
+	case config.role == standaloneRole:
+		return launchStandalone(config)
+	}
+	var err error
+	if config.etcd.Location, err = etcd.ParseURL(config.Metadata); err != nil {
+		return nil, fmt.Errorf("the Metadata URL: %w", err)
+	}
+	if config.isBookie() {
+		return launchBookie(config, connectToEtcd(ctx))
+	}
+	return launchBroker(config, connectToEtcd(ctx))
+}
+
 // launch runs the steps that start a server of so many nodes, and undoes them all if one fails.
 func launch(config Config, nodes int32, steps ...func(*Server, Config) error) (*Server, error) {
-	if err := config.validate(); err != nil {
+	if err := config.Validate(); err != nil {
 		return nil, err
 	}
 	config.advertiseHostName()
+	config.Log, config.settings.Version = config.log(), cmp.Or(config.Version, config.settings.Version)
 	s := &Server{ready: make(chan struct{})}
 	s.unready.Store(nodes)
 	s.health, s.fail = context.WithCancelCause(context.Background())
@@ -65,7 +90,7 @@ func (s *Server) takeDataDir(config Config) error {
 	if err := s.takeDirectory(config.DataDir); err != nil {
 		return fmt.Errorf("data directory %s: %w", config.DataDir, err)
 	}
-	for _, path := range config.LedgerDirs {
+	for _, path := range config.ledgerDirs {
 		if err := s.takeDirectory(path); err != nil {
 			return fmt.Errorf("ledger directory %s: %w", path, err)
 		}
@@ -89,12 +114,12 @@ func (s *Server) takeDirectory(path string) error {
 
 // addBookie gives a bookie its runner, with the disk and the cache. Members stop newest first.
 func (s *Server) addBookie(config Config, options host.Options) (err error) {
-	if options.Cache, err = host.NewCache(config.CacheBytes); err != nil {
+	if options.Cache, err = host.NewCache(config.cacheBytes); err != nil {
 		return err
 	}
 	s.undo = append(s.undo, func() error { options.Cache.Close(); return nil })
 	options.Log, options.Disk = config.Log.With("node", "bookie"), filepath.Join(config.DataDir, bookieDirName)
-	for _, path := range config.LedgerDirs {
+	for _, path := range config.ledgerDirs {
 		options.LedgerDisks = append(options.LedgerDisks, filepath.Join(path, bookieDirName))
 	}
 	options.OnPanic = config.OnPanic
@@ -128,7 +153,7 @@ func (s *Server) startMember(m *member, settings node.Settings, listen string) (
 }
 
 func (s *Server) startBroker(config Config) (err error) {
-	settings, listen, advertised := config.Settings, config.listeners(), config.Settings.AdvertisedHost()
+	settings, listen, advertised := config.settings, config.listeners(), config.settings.AdvertisedHost()
 	settings.HTTPAddress, settings.HTTPSAddress = dialable(s.bound.http, advertised), certified(s.bound.https, advertised)
 	settings.SecureListen, settings.SecurePeers = listen.secureService, s.tls.toBrokers != nil
 	settings.Aside, settings.RemoteCredentials = s.broker.aside, config.tls.remote.credentials()

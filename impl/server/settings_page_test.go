@@ -8,7 +8,6 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"geminga/impl/node"
 	"geminga/impl/server"
 )
 
@@ -25,8 +24,7 @@ const settingsPreamble = "# Settings\n\n" +
 	"| key | default | meaning |\n|---|---|---|\n"
 
 func settingsPage() string {
-	standalone, cluster := server.StandaloneConfig(), server.StandaloneConfig()
-	cluster.Settings = node.ClusterSettings()
+	standalone, cluster := server.StandaloneConfig(), server.BrokerConfig()
 	page, inCluster := []byte(settingsPreamble), cluster.Describe()
 	for i, described := range standalone.Describe() {
 		value := described.Value

@@ -32,7 +32,7 @@ func (s *Server) snapshot(ctx context.Context, config Config) (snapshot metrics.
 	}
 	if s.broker != nil {
 		err = s.broker.runner.RunTask(ctx, func(t *env.Task, _ *env.Env) error {
-			snapshot.Broker = new(s.broker.node.Admin().Observe(t, config.TopicMetrics))
+			snapshot.Broker = new(s.broker.node.Admin().Observe(t, config.topicMetrics))
 			return nil
 		})
 	}

@@ -13,9 +13,8 @@ const (
 	standaloneNodes         = 2
 )
 
-// StartStandalone starts a broker and a bookie on one data directory. It returns once the listeners
-// are bound. Recovery goes on after that: see WaitReady.
-func StartStandalone(config Config) (*Server, error) {
+// launchStandalone starts a broker and a bookie on one data directory.
+func launchStandalone(config Config) (*Server, error) {
 	if err := config.secureBroker(); err != nil {
 		return nil, err
 	}
@@ -38,6 +37,6 @@ func (s *Server) startBothNodes(config Config) error {
 	if err := s.startBroker(config); err != nil {
 		return err
 	}
-	_, err = s.startMember(s.bookie, config.Settings, standaloneBookieAddress)
+	_, err = s.startMember(s.bookie, config.settings, standaloneBookieAddress)
 	return err
 }

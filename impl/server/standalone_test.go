@@ -26,7 +26,7 @@ func testConfig(t testing.TB) server.Config {
 }
 
 func start(t *testing.T, config server.Config) (*server.Server, error) {
-	s, err := server.StartStandalone(config)
+	s, err := server.Start(t.Context(), config)
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, s.Stop()) })
 	ctx, cancel := context.WithTimeout(t.Context(), patience)
@@ -61,13 +61,13 @@ func TestAFailedStartGivesEverythingBack(t *testing.T) {
 	first := testConfig(t)
 	running, err := start(t, first)
 	require.NoError(t, err)
-	_, err = server.StartStandalone(first)
+	_, err = server.Start(t.Context(), first)
 	require.ErrorIs(t, err, host.ErrLocked)
 
 	second := testConfig(t)
 	clashing := second
 	clashing.Listen = strings.TrimPrefix(running.URL(), "pulsar://")
-	_, err = server.StartStandalone(clashing)
+	_, err = server.Start(t.Context(), clashing)
 	require.ErrorIs(t, err, syscall.EADDRINUSE)
 	_, err = start(t, second)
 	require.NoError(t, err)
@@ -76,7 +76,7 @@ func TestAFailedStartGivesEverythingBack(t *testing.T) {
 func TestStopDuringRecovery(t *testing.T) {
 	config := testConfig(t)
 	for range 5 {
-		s, err := server.StartStandalone(config)
+		s, err := server.Start(t.Context(), config)
 		require.NoError(t, err)
 		require.NoError(t, s.Stop())
 	}

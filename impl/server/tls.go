@@ -62,7 +62,7 @@ func (s *Server) openBookieTLS(config Config) (err error) {
 	t := config.tls
 	t.toBookies.AnyServerName = !t.verifiesNames
 	if !t.serving.RequireClientCertificate && !isLoopback(config.Listen) {
-		config.Log.Warn("anyone who can reach this bookie can read and change what it stores: set up mutual TLS, with tlsClientAuthentication=true", "listen", config.Listen)
+		config.log().Warn("anyone who can reach this bookie can read and change what it stores: set up mutual TLS, with tlsClientAuthentication=true", "listen", config.Listen)
 	}
 	if err := t.validateBookie(); err != nil || t.serving.CertificateFile == "" {
 		return err
@@ -80,14 +80,18 @@ func (s *Server) openBookieTLS(config Config) (err error) {
 	return err
 }
 
-// openForDialling fills in what is not given from the listeners' settings.
-func (c *Config) openForDialling(files certs.Config, needsCertificate bool) (*certs.Source, error) {
-	serving := c.tls.serving
+// forDialling fills in what is not given from the listeners' settings.
+func (t *tlsSettings) forDialling(files certs.Config, needsCertificate bool) certs.Config {
 	if needsCertificate && files.CertificateFile == "" && files.KeyFile == "" {
-		files.CertificateFile, files.KeyFile = serving.CertificateFile, serving.KeyFile
+		files.CertificateFile, files.KeyFile = t.serving.CertificateFile, t.serving.KeyFile
 	}
-	files.TrustFile, files.RefreshInterval = cmp.Or(files.TrustFile, serving.TrustFile), serving.RefreshInterval
-	source, err := certs.Open(c.tls.withChoices(files, files), c.Log)
+	files.TrustFile, files.RefreshInterval = cmp.Or(files.TrustFile, t.serving.TrustFile), t.serving.RefreshInterval
+	return t.withChoices(files, files)
+}
+
+// openForDialling is for the cluster's own nodes, which are sure to be dialled.
+func (c *Config) openForDialling(files certs.Config, needsCertificate bool) (*certs.Source, error) {
+	source, err := certs.Open(c.tls.forDialling(files, needsCertificate), c.Log)
 	if err != nil {
 		return nil, err
 	}

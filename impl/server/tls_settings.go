@@ -7,8 +7,8 @@ import (
 	"strconv"
 	"time"
 
+	"geminga/impl/host"
 	"geminga/impl/host/certs"
-	"geminga/impl/node"
 )
 
 const bookKeeperTLSFactory = "org.apache.bookkeeper.tls.TLSContextFactory"
@@ -38,12 +38,12 @@ func defaultTLSSettings() tlsSettings {
 
 // processSetting is one key of the process, bound to its place in a Config.
 type processSetting struct {
-	node.Description
+	Setting
 	set func(string) error
 }
 
 func described(key, value, meaning string, set func(string) error) processSetting {
-	return processSetting{node.Description{Key: key, Value: value, Meaning: meaning}, set}
+	return processSetting{Setting{Key: key, Value: value, Meaning: meaning}, set}
 }
 
 func pathSetting(key string, path *string, meaning string) processSetting {
@@ -60,7 +60,7 @@ func secondsSetting(key string, duration *time.Duration, meaning string) process
 
 func portSetting(key string, port *string, meaning string) processSetting {
 	return described(key, *port, meaning, func(value string) error {
-		if err := checkPort(value); value != "" && err != nil {
+		if err := host.CheckPort(value); value != "" && err != nil {
 			return err
 		}
 		*port = value

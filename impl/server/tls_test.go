@@ -57,7 +57,7 @@ func mustServe(t *testing.T, start func() (*Server, error)) *Server {
 }
 
 func standaloneWith(t *testing.T, settings ...string) *Server {
-	return mustServe(t, func() (*Server, error) { return StartStandalone(onFreePorts(t, StandaloneConfig(), settings...)) })
+	return mustServe(t, func() (*Server, error) { return Start(t.Context(), onFreePorts(t, StandaloneConfig(), settings...)) })
 }
 
 func clientWith(t *testing.T, url string, files certs.Config) pulsar.Client {

@@ -51,7 +51,7 @@ func (c *Config) explainUnknown(key, value string, unknown error) error {
 		}
 		return fmt.Errorf("%s asks for security that is not supported: %s", key, u.advice)
 	}
-	switch meant := c.Suggest(key); {
+	switch meant := c.suggest(key); {
 	case meant == "":
 		return unknown
 	case securityKey.MatchString(meant) && value != "" && !strings.EqualFold(value, "false"):
@@ -61,8 +61,25 @@ func (c *Config) explainUnknown(key, value string, unknown error) error {
 	}
 }
 
-// Suggest returns the setting that an unknown key is most likely a misspelling of, or nothing.
-func (c *Config) Suggest(key string) (meant string) {
+func (c *Config) warnOfIgnored(keys []string) {
+	if len(keys) == 0 {
+		return
+	}
+	var attributes []any
+	var suggestions []string
+	for _, key := range keys {
+		if meant := c.suggest(key); meant != "" {
+			suggestions = append(suggestions, fmt.Sprintf("%s: did you mean %s?", key, meant))
+		}
+	}
+	if len(suggestions) > 0 { // First, because a real file has hundreds of keys.
+		attributes = append(attributes, "near_misses", strings.Join(suggestions, " "))
+	}
+	c.log().Warn("ignoring settings that have no meaning here", append(attributes, "keys", strings.Join(keys, ","))...)
+}
+
+// suggest returns the setting that an unknown key is most likely a misspelling of, or nothing.
+func (c *Config) suggest(key string) (meant string) {
 	other := BookieConfig()
 	if c.isBookie() {
 		other = BrokerConfig()

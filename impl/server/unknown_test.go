@@ -1,11 +1,11 @@
 package server_test
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
 
-	"geminga/impl/node"
 	"geminga/impl/server"
 )
 
@@ -16,10 +16,11 @@ func TestANearMissGetsASuggestion(t *testing.T) {
 		"PULSAR_PREFIX_clusterName": "clusterName", "brokerDeduplicationEnable": "brokerDeduplicationEnabled",
 		"numIOThreads": "", "bindAddresses": "", "dispatcherMinReadBatchSize": "", "back": "", "bookiePort": "", "tlsCertificatePath": "",
 	} {
-		require.Equal(t, want, config.Suggest(key), key)
+		_, suggested, _ := strings.Cut(config.Set(key, "").Error(), "did you mean ")
+		require.Equal(t, want, strings.TrimSuffix(suggested, "?"), key)
 	}
 	err := config.Set("maxMesageSize", "1")
-	require.ErrorIs(t, err, node.ErrUnknownSetting)
+	require.ErrorIs(t, err, server.ErrUnknownSetting)
 	require.ErrorContains(t, err, "did you mean maxMessageSize?")
 }
 

@@ -45,7 +45,7 @@ func firstChanges(t *testing.T, plain bool, count int) (changes []string) {
 	defer cancel()
 	config := server.StandaloneConfig()
 	config.DataDir, config.Listen, config.HTTPListen = t.TempDir(), "127.0.0.1:0", "127.0.0.1:0"
-	standalone, err := server.StartStandalone(config)
+	standalone, err := server.Start(t.Context(), config)
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, standalone.Stop()) })
 	require.NoError(t, standalone.WaitReady(ctx))

@@ -41,7 +41,7 @@ func Start(t testing.TB, settings ...string) *Standalone {
 
 // New is Start for where there is no test, such as TestMain. It logs nothing, and the caller must Close it.
 func New(settings ...string) (*Standalone, error) {
-	return open(slog.New(slog.DiscardHandler), settings)
+	return open(nil, settings)
 }
 
 func open(log *slog.Logger, settings []string) (_ *Standalone, err error) {
@@ -69,12 +69,12 @@ func open(log *slog.Logger, settings []string) (_ *Standalone, err error) {
 }
 
 func (s *Standalone) launch() error {
-	started, err := server.StartStandalone(s.config)
+	ctx, cancel := context.WithTimeout(context.Background(), startPatience)
+	defer cancel()
+	started, err := server.Start(ctx, s.config)
 	if err != nil {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), startPatience)
-	defer cancel()
 	if err := started.WaitReady(ctx); err != nil {
 		return errors.Join(err, started.Stop())
 	}
