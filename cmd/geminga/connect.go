@@ -2,6 +2,7 @@ package main
 
 import (
 	"log/slog"
+	"strings"
 
 	"github.com/spf13/pflag"
 
@@ -32,7 +33,21 @@ func (f *connectFlags) open(log *slog.Logger) (pulsar.Client, error) {
 		return nil, err
 	}
 	return pulsar.NewClient(pulsar.ClientOptions{
-		URL: f.url, Credentials: pulsar.CredentialsOf(id.Credentials), Log: log,
+		URL: f.url, Credentials: blockingCredentials(id.Credentials), Log: log,
 		TLS: pulsar.TLSOptions{TrustFile: id.Files.TrustFile, CertificateFile: id.Files.CertificateFile, KeyFile: id.Files.KeyFile},
 	})
+}
+
+func blockingCredentials(c client.Credentials) pulsar.Credentials {
+	switch c.Method {
+	case "token":
+		return pulsar.TokenFrom(c.Supply)
+	case "basic":
+		both, _ := c.Supply() // It is a constant.
+		user, password, _ := strings.Cut(both, ":")
+		return pulsar.BasicAuth(user, password)
+	case "tls":
+		return pulsar.ClientCertificate()
+	}
+	return pulsar.Credentials{}
 }

@@ -8,12 +8,14 @@ import (
 	"geminga/impl/client"
 	"geminga/impl/env"
 	"geminga/impl/host"
+	"geminga/impl/pulsar/driver"
 	"geminga/impl/wire"
 )
 
 // session is a Client. All that it makes lives on its runner's loop.
 type session struct {
-	runner Driver
+	sealed
+	runner driver.Driver
 	inner  *client.Client
 }
 
@@ -23,20 +25,19 @@ func NewClient(options ClientOptions) (Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	return NewClientOn(hostDriver{host.Start(world)}, options)
+	return newClientOn(hostDriver{host.Start(world)}, options)
 }
 
-// NewClientOn is NewClient for a simulator. The client stops the driver when it closes or cannot be made.
-func NewClientOn(driver Driver, options ClientOptions) (Client, error) {
+func newClientOn(runner driver.Driver, options ClientOptions) (Client, error) {
 	config, err := client.ConfigFor(options.URL)
 	if err != nil {
-		driver.Stop()
+		runner.Stop()
 		return nil, err
 	}
 	config.Credentials = options.Credentials.inner
 	config.OperationTimeout = cmp.Or(options.OperationTimeout, config.OperationTimeout)
 	config.DiscoveryInterval = cmp.Or(options.DiscoveryInterval, config.DiscoveryInterval)
-	s := &session{runner: driver}
+	s := &session{runner: runner}
 	err = s.runner.Call(func(e *env.Env) (err error) {
 		s.inner, err = client.New(e, e.Root(), config)
 		return err
@@ -61,7 +62,7 @@ func (s *session) closeWith(ctx context.Context, body func(*env.Task) error) err
 	return classify(s.runner.RunToEnd(ctx, func(t *env.Task, _ *env.Env) error { return body(t) }))
 }
 
-func (s *session) Clock() Clock { return s.runner }
+func (s *session) Clock() Clock { return clock{driver: s.runner} }
 
 func (s *session) call(body func()) error {
 	return classify(s.runner.Call(func(*env.Env) error {

@@ -13,6 +13,7 @@ import (
 var errNotReceived = errors.New("only a message that was received can be acked")
 
 type consumer struct {
+	sealed
 	session *session
 	inner   *client.MultiConsumer
 }
@@ -83,6 +84,7 @@ func (c *consumer) Unsubscribe(ctx context.Context) error {
 func (c *consumer) Close(ctx context.Context) error { return c.session.closeWith(ctx, c.inner.Close) }
 
 type reader struct {
+	sealed
 	session *session
 	inner   *client.Reader
 }

@@ -15,11 +15,8 @@ func TokenFrom(supply func() (string, error)) Credentials {
 	return Credentials{client.TokenFrom(supply)}
 }
 
-// Basic is a user's name and password.
-func Basic(user, password string) Credentials { return Credentials{client.Basic(user, password)} }
+// BasicAuth is a user's name and password.
+func BasicAuth(user, password string) Credentials { return Credentials{client.Basic(user, password)} }
 
-// Certificate is the client certificate that the client's TLS presents. The role is its common name.
-func Certificate() Credentials { return Credentials{client.Certificate()} }
-
-// CredentialsOf is for a program that has them from package client.
-func CredentialsOf(inner client.Credentials) Credentials { return Credentials{inner} }
+// ClientCertificate is the certificate that TLSOptions name. The role is its common name.
+func ClientCertificate() Credentials { return Credentials{client.Certificate()} }

@@ -6,6 +6,7 @@ import (
 
 	"geminga/impl/env"
 	"geminga/impl/host"
+	"geminga/impl/pulsar/driver"
 )
 
 // Clock is the time that a client lives in. A program that takes its time from here, and not from
@@ -16,21 +17,26 @@ type Clock interface {
 	Sleep(ctx context.Context, d time.Duration) error
 	// WithTimeout returns a context that ends after so long, with the cause context.DeadlineExceeded.
 	WithTimeout(ctx context.Context, d time.Duration) (context.Context, context.CancelFunc)
+
+	seal()
 }
 
-// Driver runs a client's loop, and does all of its callers' waiting. Programs have no use for it:
-// it is there for a simulator to implement.
-type Driver interface {
-	Clock
-	// Post, Call, RunTask and Stop are those of a host.Runner.
-	Post(run func(*env.Env)) bool
-	Call(run func(*env.Env) error) error
-	RunTask(ctx context.Context, body func(*env.Task, *env.Env) error) error
-	Stop()
-	// RunToEnd is RunTask for a body that goes on, however long the caller waits.
-	RunToEnd(ctx context.Context, body func(*env.Task, *env.Env) error) error
-	// Await waits for a channel that the loop closes as it broadcasts the signal.
-	Await(ctx context.Context, closed <-chan struct{}, signal *env.Signal) error
+// clock shows no more of a driver than that.
+type clock struct {
+	sealed
+	driver driver.Driver
+}
+
+func (c clock) Now() time.Time { return c.driver.Now() }
+
+func (c clock) Sleep(ctx context.Context, d time.Duration) error { return c.driver.Sleep(ctx, d) }
+
+func (c clock) WithTimeout(ctx context.Context, d time.Duration) (context.Context, context.CancelFunc) {
+	return c.driver.WithTimeout(ctx, d)
+}
+
+func init() {
+	driver.NewClient = func(d driver.Driver, url string) (any, error) { return newClientOn(d, ClientOptions{URL: url}) }
 }
 
 // hostDriver gives the loop a goroutine, and serves callers on any others.

@@ -35,7 +35,7 @@ var (
 	ErrTerminated = errors.New("topic terminated")
 	// ErrQuota means that the topic's backlog is above its quota.
 	ErrQuota = errors.New("backlog quota exceeded")
-	// ErrRefused means that a policy or a limit does not allow it. A refused send ends a connector's producer.
+	// ErrRefused means that a policy or a limit does not allow it.
 	ErrRefused = errors.New("refused")
 	// ErrUnauthenticated means that the broker did not accept the client's credentials.
 	ErrUnauthenticated = errors.New("not authenticated")

@@ -95,6 +95,19 @@ func ExampleReader() {
 	// c
 }
 
+func ExampleTableView() {
+	ctx, client, stop := connect()
+	defer stop()
+	producer := must(client.NewProducer(ctx, pulsar.ProducerOptions{Topic: "prices"}))
+	prices := must(client.NewTableView(ctx, pulsar.TableViewOptions{Topic: "prices"}))
+	for _, price := range []string{"900", "90"} {
+		must(producer.Send(ctx, pulsar.Outgoing{Key: "loom", Value: []byte(price)}))
+	}
+	check(prices.Refresh(ctx))
+	fmt.Printf("%s\n", must(prices.Get("loom")))
+	// Output: 90
+}
+
 func ExampleDeadLetter() {
 	ctx, client, stop := connect()
 	defer stop()

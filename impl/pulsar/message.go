@@ -122,7 +122,7 @@ func messageOf(m client.Message) (Message, error) {
 		Producer: string(m.ProducerName), ReplicatedFrom: string(m.ReplicatedFrom),
 		Sequence: int64(m.Sequence), PublishTime: timeOf(m.PublishTime),
 		EventTime: timeOf(m.EventTime), Redeliveries: int(m.RedeliveryCount), received: m,
-		SchemaVersion: m.SchemaVersion,
+		SchemaVersion: SchemaVersion(m.SchemaVersion),
 	}
 	if len(m.Properties) > 0 {
 		message.Properties = make(map[string]string, len(m.Properties))

@@ -26,7 +26,8 @@ type ClientOptions struct {
 	OperationTimeout time.Duration
 	// DiscoveryInterval is the time between looks for new partitions and topics. Zero means a minute.
 	DiscoveryInterval time.Duration
-	Log               *slog.Logger
+	// Log may be nil.
+	Log *slog.Logger
 }
 
 // TLSOptions name PEM files, which are read again for each connection. A broker's certificate is

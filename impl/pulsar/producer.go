@@ -6,9 +6,11 @@ import (
 
 	"geminga/impl/client"
 	"geminga/impl/env"
+	"geminga/impl/pulsar/driver"
 )
 
 type producer struct {
+	sealed
 	session *session
 	inner   *client.Router
 }
@@ -52,7 +54,8 @@ func (p *producer) Flush(ctx context.Context) error { return p.session.run(ctx, 
 func (p *producer) Close(ctx context.Context) error { return p.session.closeWith(ctx, p.inner.Close) }
 
 type confirmation struct {
-	driver  Driver
+	sealed
+	driver  driver.Driver
 	known   chan struct{}
 	settled env.Signal
 	id      MessageID

@@ -4,14 +4,19 @@
 // ack whose wait was cancelled may still take effect, while a cancelled Receive takes no message.
 // Producers, consumers and readers reconnect by themselves.
 //
-// They are interfaces so that the same program can be given other implementations. The interfaces
-// will gain methods, so a wrapper should embed the one that it wraps.
+// They are interfaces so that a program can wrap or fake them. The interfaces will gain methods, so
+// they can be implemented only by a type that embeds them.
 package pulsar
 
 import (
 	"context"
 	"time"
 )
+
+// sealed is in every implementation here. No other package can declare its method.
+type sealed struct{}
+
+func (sealed) seal() {}
 
 // Client holds the connections that its producers, consumers and readers share.
 type Client interface {
@@ -35,6 +40,8 @@ type Client interface {
 	Clock() Clock
 	// Close hangs up at once. All that is unfinished ends with ErrClosed.
 	Close()
+
+	seal()
 }
 
 // Txn is a transaction: sends and acks that take effect together or not at all. It works with the
@@ -66,12 +73,16 @@ type Producer interface {
 	Flush(ctx context.Context) error
 	// Close waits a bounded time for what was sent. The producer has ended either way.
 	Close(ctx context.Context) error
+
+	seal()
 }
 
 // Confirmation is the outcome of one SendAsync.
 type Confirmation interface {
 	// Wait returns once the message is durable. It may be called again.
 	Wait(ctx context.Context) (MessageID, error)
+
+	seal()
 }
 
 // Consumer receives a subscription's messages, from one or more topics.
@@ -93,11 +104,17 @@ type Consumer interface {
 	AckCumulativeIn(ctx context.Context, txn Txn, message Message) error
 	// Nack asks for the message again, after the NackDelay.
 	Nack(message Message) error
-	Seeker
+	// Seek makes this message the next. After an error or a cancellation, the subscription may or
+	// may not have moved.
+	Seek(ctx context.Context, id MessageID) error
+	// SeekTime is Seek to the first message that was published at or after this time.
+	SeekTime(ctx context.Context, at time.Time) error
 	// Unsubscribe deletes the subscription, if it has no other consumer. This one has ended either way.
 	Unsubscribe(ctx context.Context) error
 	// Close waits a bounded time for queued acks. The consumer has ended either way.
 	Close(ctx context.Context) error
+
+	seal()
 }
 
 // Reader reads one partition in order, and leaves nothing on the broker.
@@ -106,15 +123,11 @@ type Reader interface {
 	Receive(ctx context.Context) (Message, error)
 	// HasNext reports whether a message is stored that has not been received yet.
 	HasNext(ctx context.Context) (bool, error)
-	Seeker
-	Close()
-}
-
-// Seeker can be moved within a topic. After an error or a cancellation, a subscription may or may
-// not have moved, and a reader has ended.
-type Seeker interface {
-	// Seek makes this message the next.
+	// Seek makes this message the next. After an error or a cancellation, the reader has ended.
 	Seek(ctx context.Context, id MessageID) error
-	// SeekTime makes the first message that was published at or after this time the next.
+	// SeekTime is Seek to the first message that was published at or after this time.
 	SeekTime(ctx context.Context, at time.Time) error
+	Close()
+
+	seal()
 }

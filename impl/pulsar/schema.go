@@ -47,10 +47,10 @@ type Schema struct {
 }
 
 // SchemaVersion numbers a topic's schemas from zero.
-type SchemaVersion = wire.SchemaVersion
+type SchemaVersion int64
 
 // NoSchemaVersion is that of a message whose producer declared no schema.
-const NoSchemaVersion = wire.NoSchemaVersion
+const NoSchemaVersion = SchemaVersion(wire.NoSchemaVersion)
 
 func (s *Schema) inner() *wire.Schema {
 	if s == nil {
@@ -73,13 +73,13 @@ func (s *session) LatestSchema(ctx context.Context, topic string) (Schema, Schem
 
 func (s *session) fetchSchema(ctx context.Context, topic string, asked SchemaVersion) (Schema, SchemaVersion, error) {
 	var found *wire.Schema
-	var version SchemaVersion
+	var version wire.SchemaVersion
 	err := s.run(ctx, func(t *env.Task) (err error) {
-		found, version, err = s.inner.Schema(t, topic, asked)
+		found, version, err = s.inner.Schema(t, topic, wire.SchemaVersion(asked))
 		return err
 	})
 	if err != nil {
 		return Schema{}, NoSchemaVersion, err
 	}
-	return Schema{Type: SchemaType(found.Type), Definition: string(found.Definition), Properties: found.Properties}, version, nil
+	return Schema{Type: SchemaType(found.Type), Definition: string(found.Definition), Properties: found.Properties}, SchemaVersion(version), nil
 }

@@ -32,11 +32,14 @@ type TableView interface {
 	// time since its last return, or else since the view was made. It needs TrackChanges.
 	Changes(ctx context.Context) ([]string, error)
 	Close()
+
+	seal()
 }
 
 var errNotTracked = errors.New("the table view was made without TrackChanges")
 
 type tableView struct {
+	sealed
 	session *session
 	inner   *client.TableView
 	changed map[string]struct{} // Nil unless changes are tracked.

@@ -15,7 +15,10 @@ import (
 var errForeignTxn = errors.New("the transaction was not begun by this client")
 
 // TxnID names a transaction to any client of the cluster.
-type TxnID = wire.TxnID
+type TxnID struct{ Most, Least uint64 }
+
+// String is Pulsar's spelling.
+func (id TxnID) String() string { return wire.TxnID(id).String() }
 
 // TxnStatus is what has become of a transaction.
 type TxnStatus string
@@ -49,7 +52,7 @@ func (s *session) Begin(ctx context.Context, timeout time.Duration) (Txn, error)
 func (s *session) TxnStatus(ctx context.Context, id TxnID) (TxnStatus, error) {
 	var status pb.TxnStatus
 	err := s.run(ctx, func(t *env.Task) (err error) {
-		status, err = s.inner.TxnStatus(t, id)
+		status, err = s.inner.TxnStatus(t, wire.TxnID(id))
 		return err
 	})
 	switch status {
@@ -74,7 +77,7 @@ func (s *session) own(txn Txn) (*client.Txn, error) {
 
 func (x *transaction) handle() *transaction { return x }
 
-func (x *transaction) ID() TxnID { return x.inner.ID() }
+func (x *transaction) ID() TxnID { return TxnID(x.inner.ID()) }
 
 func (x *transaction) Commit(ctx context.Context) error { return x.end(ctx, x.inner.Commit) }
 

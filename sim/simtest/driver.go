@@ -7,11 +7,12 @@ import (
 	"geminga/impl/env"
 	"geminga/impl/host"
 	"geminga/impl/pulsar"
+	"geminga/impl/pulsar/driver"
 	"geminga/sim"
 )
 
-// driver runs a program as one task of a simulated node. Each call that would block suspends the task.
-type driver struct {
+// taskDriver runs a program as one task of a simulated node. Each call that would block suspends the task.
+type taskDriver struct {
 	task  *env.Task
 	env   *env.Env
 	scope *env.Scope // Of the client's calls.
@@ -24,19 +25,20 @@ func guestOf(program Program) sim.Guest {
 		return nil
 	}
 	return func(t *env.Task, e *env.Env, url string) error {
-		client, err := pulsar.NewClientOn(&driver{task: t, env: e, scope: e.Root().Child()}, pulsar.ClientOptions{URL: url})
+		made, err := driver.NewClient(&taskDriver{task: t, env: e, scope: e.Root().Child()}, url)
 		if err != nil {
 			return err
 		}
+		client := made.(pulsar.Client)
 		err = program(context.Background(), client)
 		client.Close() // Not deferred: a crash closes nothing.
 		return err
 	}
 }
 
-func (d *driver) Now() time.Time { return time.UnixMilli(int64(d.env.Wall())) }
+func (d *taskDriver) Now() time.Time { return time.UnixMilli(int64(d.env.Wall())) }
 
-func (d *driver) Sleep(ctx context.Context, length time.Duration) error {
+func (d *taskDriver) Sleep(ctx context.Context, length time.Duration) error {
 	var rung env.Signal
 	over := false
 	timer := d.task.Scope().After(length, func() {
@@ -47,7 +49,7 @@ func (d *driver) Sleep(ctx context.Context, length time.Duration) error {
 	return d.wait(ctx, &rung, func() bool { return over })
 }
 
-func (d *driver) WithTimeout(ctx context.Context, limit time.Duration) (context.Context, context.CancelFunc) {
+func (d *taskDriver) WithTimeout(ctx context.Context, limit time.Duration) (context.Context, context.CancelFunc) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	timer := d.task.Scope().After(limit, func() {
 		cancel(context.DeadlineExceeded)
@@ -61,7 +63,7 @@ func (d *driver) WithTimeout(ctx context.Context, limit time.Duration) (context.
 	}
 }
 
-func (d *driver) Post(run func(*env.Env)) bool {
+func (d *taskDriver) Post(run func(*env.Env)) bool {
 	if d.scope.Closed() {
 		return false
 	}
@@ -69,24 +71,24 @@ func (d *driver) Post(run func(*env.Env)) bool {
 	return true
 }
 
-func (d *driver) Call(run func(*env.Env) error) error {
+func (d *taskDriver) Call(run func(*env.Env) error) error {
 	if d.scope.Closed() {
 		return host.ErrStopped
 	}
 	return run(d.env)
 }
 
-func (d *driver) RunTask(ctx context.Context, body func(*env.Task, *env.Env) error) error {
+func (d *taskDriver) RunTask(ctx context.Context, body func(*env.Task, *env.Env) error) error {
 	scope := d.scope.Child()
 	defer scope.Close()
 	return d.runIn(ctx, scope, body)
 }
 
-func (d *driver) RunToEnd(ctx context.Context, body func(*env.Task, *env.Env) error) error {
+func (d *taskDriver) RunToEnd(ctx context.Context, body func(*env.Task, *env.Env) error) error {
 	return d.runIn(ctx, d.scope, body)
 }
 
-func (d *driver) runIn(ctx context.Context, scope *env.Scope, body func(*env.Task, *env.Env) error) error {
+func (d *taskDriver) runIn(ctx context.Context, scope *env.Scope, body func(*env.Task, *env.Env) error) error {
 	if d.scope.Closed() && !d.task.Scope().Closed() {
 		return host.ErrStopped
 	}
@@ -105,7 +107,7 @@ func (d *driver) runIn(ctx context.Context, scope *env.Scope, body func(*env.Tas
 	return outcome
 }
 
-func (d *driver) Await(ctx context.Context, closed <-chan struct{}, signal *env.Signal) error {
+func (d *taskDriver) Await(ctx context.Context, closed <-chan struct{}, signal *env.Signal) error {
 	return d.wait(ctx, signal, func() bool {
 		select {
 		case <-closed:
@@ -116,10 +118,10 @@ func (d *driver) Await(ctx context.Context, closed <-chan struct{}, signal *env.
 	})
 }
 
-func (d *driver) Stop() { d.scope.Close() }
+func (d *taskDriver) Stop() { d.scope.Close() }
 
 // wait prefers a result to a cancellation, so that none is lost.
-func (d *driver) wait(ctx context.Context, signal *env.Signal, over func() bool) error {
+func (d *taskDriver) wait(ctx context.Context, signal *env.Signal, over func() bool) error {
 	if _, has := ctx.Deadline(); has {
 		panic("the context has a deadline by the real clock: use client.Clock().WithTimeout")
 	}

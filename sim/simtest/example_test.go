@@ -4,15 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log"
 	"strconv"
+	"strings"
 	"testing"
 	"time"
 
-	"github.com/stretchr/testify/require"
-
 	"geminga/impl/pulsar"
-	"geminga/sim"
-	"geminga/sim/shrink"
 	"geminga/sim/simtest"
 )
 
@@ -133,25 +131,17 @@ func billingTest(process simtest.Program) simtest.Test {
 	}
 }
 
-func TestSendThenAckBillsTwice(t *testing.T) {
-	test := billingTest(serve(billing.sendThenAck))
-	failure, err := test.Find()
-	require.NoError(t, err)
-	require.NotNil(t, failure)
-	t.Log(failure)
-	require.Equal(t, sim.FailedInvariant, failure.Result.Failures[0].Guarantee)
-	require.Contains(t, failure.Result.Failures[0].Evidence, "was billed 2 times")
-	require.Greater(t, shrink.SizeOf(failure.Original).Faults, 5)
-	require.Contains(t, []int{1, 2}, shrink.SizeOf(failure.Plan).Faults)
-
-	again, err := test.Replay(failure.Plan, sim.RunOptions{})
-	require.NoError(t, err)
-	require.Equal(t, failure.Result, again)
-	for _, plan := range []sim.Plan{failure.Original, failure.Plan} {
-		fixed, err := billingTest(serve(billing.inTransaction)).Replay(plan, sim.RunOptions{})
-		require.NoError(t, err)
-		require.Empty(t, fixed.Failures)
+// Find shows the bug, and Replay that the same faults do the fix no harm.
+func Example() {
+	failure, err := billingTest(serve(billing.sendThenAck)).Find()
+	if failure == nil {
+		log.Fatal("nothing was found: ", err)
 	}
+	fmt.Println("billed twice:", strings.Contains(failure.Reason, "was billed 2 times"))
+	fmt.Println(billingTest(serve(billing.inTransaction)).Replay(failure.Plan, nil))
+	// Output:
+	// billed twice: true
+	// <nil> <nil>
 }
 
 func TestTransactionBillsOnce(t *testing.T) {

@@ -1,40 +1,28 @@
 package simtest
 
 import (
-	"encoding/json"
 	"fmt"
 	"os"
 	"path/filepath"
 	"strconv"
-	"strings"
-	"time"
+	"testing"
 
-	"geminga/sim"
 	"geminga/sim/report"
-	"geminga/sim/shrink"
 )
 
 // seedVariable names the environment variable that picks one seed.
 const seedVariable = "GEMINGA_SEED"
 
-// TB is the part of testing.TB that Run needs.
-type TB interface {
-	Helper()
-	Name() string
-	ArtifactDir() string
-	Fatalf(format string, args ...any)
-}
-
 // Run fails the Go test if any seed fails. It then saves the shrunk plan and its HTML report as
 // artifacts of the test. If GEMINGA_SEED is set, it runs that seed alone.
-func Run(t TB, test Test) {
+func Run(t testing.TB, test Test) {
 	t.Helper()
 	if err := test.run(t); err != nil {
 		t.Fatalf("%v", err)
 	}
 }
 
-func (test Test) run(t TB) error {
+func (test Test) run(t testing.TB) error {
 	if text := os.Getenv(seedVariable); text != "" {
 		seed, err := strconv.ParseUint(text, 10, 64)
 		if err != nil || seed == 0 {
@@ -55,38 +43,8 @@ func (test Test) run(t TB) error {
 }
 
 func (test Test) save(failure *Failure, path string) error {
-	plan, err := json.MarshalIndent(failure.Plan, "", "  ")
-	if err != nil {
+	if err := os.WriteFile(path+".json", failure.Plan, 0o644); err != nil {
 		return err
 	}
-	if err := os.WriteFile(path+".json", plan, 0o644); err != nil {
-		return err
-	}
-	return report.Save(path+".html", failure.Plan, test.Replay)
-}
-
-// String gives the failure, and the faults that it needs.
-func (f *Failure) String() string {
-	var text strings.Builder
-	cause := f.Result.Failures[0]
-	fmt.Fprintf(&text, "seed %d: %s: %s\nIt needs %d of the seed's %d faults (%v):",
-		f.Seed, cause.Guarantee, cause.Evidence, shrink.SizeOf(f.Plan).Faults, shrink.SizeOf(f.Original).Faults, f.Plan.Shape)
-	for _, incident := range f.Plan.Incidents {
-		at := incident.At
-		for _, step := range incident.Steps {
-			at += step.After
-			fmt.Fprintf(&text, "\n  from %v: %s %s", time.Duration(at), step.Kind, targets(incident, step))
-			if step.For > 0 {
-				fmt.Fprintf(&text, " for %v", time.Duration(step.For))
-			}
-		}
-	}
-	return text.String()
-}
-
-func targets(incident sim.Incident, step sim.Step) string {
-	if incident.Mark == sim.GuestMark {
-		return "of the next process at work"
-	}
-	return strings.Join(step.On, ", ")
+	return report.Save(path+".html", failure.plan, test.runPlan)
 }

@@ -11,6 +11,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"slices"
 	"time"
 
@@ -57,23 +58,16 @@ type Test struct {
 	Settings []string
 }
 
-// Failure is a seed that broke the system.
-type Failure struct {
-	Seed uint64
-	// Original is the seed's own plan, and Plan the smallest found that fails in the same way.
-	Original, Plan sim.Plan
-	// Result is that of Plan.
-	Result sim.Result
-}
-
 // ErrNotDeterministic means that a failing plan ran differently the second time.
 var ErrNotDeterministic = errors.New("the same plan ran in two ways: look for goroutines, real time, " +
 	"global randomness, map order, or state that is kept between runs")
 
+var errNoSystem = errors.New("the test has no System")
+
 // Find runs seeds until one fails, and shrinks it. It returns nil if all pass.
 func (test Test) Find() (*Failure, error) {
 	if test.System == nil {
-		return nil, errors.New("the test has no System")
+		return nil, errNoSystem
 	}
 	processes := len(test.System().Processes)
 	if processes == 0 || test.Span < 0 || test.Settle < 0 {
@@ -84,7 +78,7 @@ func (test Test) Find() (*Failure, error) {
 		if err != nil {
 			return nil, err
 		}
-		result, err := test.Replay(plan, sim.RunOptions{})
+		result, err := test.runPlan(plan, sim.RunOptions{})
 		if err != nil {
 			return nil, err
 		}
@@ -95,8 +89,24 @@ func (test Test) Find() (*Failure, error) {
 	return nil, nil
 }
 
-// Replay runs one plan, such as a Failure's.
-func (test Test) Replay(plan sim.Plan, options sim.RunOptions) (sim.Result, error) {
+// Replay runs a Failure's Plan, and returns nil if it passes. The plan has settings and faults of its own,
+// so of the test only System and Settle count. The log, unless it is nil, gets every node's log and every fault.
+func (test Test) Replay(plan []byte, log io.Writer) (*Failure, error) {
+	if test.System == nil {
+		return nil, errNoSystem
+	}
+	parsed, err := sim.ParsePlan(plan)
+	if err != nil {
+		return nil, err
+	}
+	result, err := test.runPlan(parsed, sim.RunOptions{Log: log})
+	if err != nil || result.OK {
+		return nil, err
+	}
+	return failureOf(parsed, result)
+}
+
+func (test Test) runPlan(plan sim.Plan, options sim.RunOptions) (sim.Result, error) {
 	system := test.System()
 	if system.Check == nil {
 		return sim.Result{}, errors.New("the system has no Check")
@@ -111,7 +121,7 @@ func (test Test) Replay(plan sim.Plan, options sim.RunOptions) (sim.Result, erro
 }
 
 func (test Test) shrink(plan sim.Plan, first sim.Result) (*Failure, error) {
-	again, err := test.Replay(plan, sim.RunOptions{})
+	again, err := test.runPlan(plan, sim.RunOptions{})
 	if err != nil {
 		return nil, err
 	}
@@ -128,10 +138,14 @@ func (test Test) shrink(plan sim.Plan, first sim.Result) (*Failure, error) {
 		if runs++; runs == shrinkRunsMax {
 			stop()
 		}
-		return test.Replay(candidate, options)
+		return test.runPlan(candidate, options)
 	})
 	if err != nil {
 		return nil, err
 	}
-	return &Failure{Seed: plan.Seed, Original: plan, Plan: shrunk.Plan, Result: shrunk.Result}, nil
+	failure, err := failureOf(shrunk.Plan, shrunk.Result)
+	if err == nil {
+		failure.original = &plan
+	}
+	return failure, err
 }

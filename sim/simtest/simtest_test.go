@@ -1,11 +1,14 @@
 package simtest_test
 
 import (
+	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 	"time"
 
@@ -13,6 +16,7 @@ import (
 
 	"geminga/impl/pulsar"
 	"geminga/sim"
+	"geminga/sim/shrink"
 	"geminga/sim/simtest"
 )
 
@@ -24,14 +28,54 @@ func testOf(process, check simtest.Program) simtest.Test {
 	}}
 }
 
-func replayWithoutFaults(t *testing.T, test simtest.Test) sim.Result {
+func replayWithoutFaults(t *testing.T, test simtest.Test) *simtest.Failure {
 	t.Helper()
 	plan, err := sim.NewGuestPlan(1, 1, time.Second, nil)
 	require.NoError(t, err)
 	plan.Incidents = nil
-	result, err := test.Replay(plan, sim.RunOptions{})
+	return replay(t, test, plan)
+}
+
+func replay(t *testing.T, test simtest.Test, plan sim.Plan) *simtest.Failure {
+	t.Helper()
+	encoded, err := json.Marshal(plan)
 	require.NoError(t, err)
-	return result
+	failure, err := test.Replay(encoded, nil)
+	require.NoError(t, err)
+	return failure
+}
+
+// plansOf returns the seed's own plan, and the shrunk one.
+func plansOf(t *testing.T, test simtest.Test, failure *simtest.Failure) (original, shrunk sim.Plan) {
+	t.Helper()
+	original, err := sim.NewGuestPlan(failure.Seed, 1, cmp.Or(test.Span, 10*time.Second), test.Settings)
+	require.NoError(t, err)
+	shrunk, err = sim.ParsePlan(failure.Plan)
+	require.NoError(t, err)
+	return original, shrunk
+}
+
+func TestAFailureIsShrunkAndRepeats(t *testing.T) {
+	test := billingTest(serve(billing.sendThenAck))
+	failure, err := test.Find()
+	require.NoError(t, err)
+	require.NotNil(t, failure)
+	t.Log(failure)
+	require.Regexp(t, `^invariant: order \d+ was billed 2 times`, failure.Reason)
+	original, shrunk := plansOf(t, test, failure)
+	require.Greater(t, shrink.SizeOf(original).Faults, 5)
+	require.Contains(t, []int{1, 2}, shrink.SizeOf(shrunk).Faults)
+
+	var log strings.Builder
+	again, err := test.Replay(failure.Plan, &log)
+	require.NoError(t, err)
+	require.Equal(t, failure.Reason, again.Reason)
+	require.Contains(t, again.String(), "Faults in the plan: ")
+	require.Contains(t, log.String(), "was billed 2 times")
+	require.Nil(t, replay(t, billingTest(serve(billing.inTransaction)), original))
+
+	_, err = test.Replay([]byte("{"), nil)
+	require.Error(t, err)
 }
 
 type recordingTB struct {
@@ -60,19 +104,20 @@ func TestShrinkingKeepsTheUsersSettings(t *testing.T) {
 	for test.FirstSeed = 1; test.FirstSeed <= 4; test.FirstSeed++ {
 		failure, err := test.Find()
 		require.NoError(t, err)
-		require.Equal(t, failure.Original.Settings, failure.Plan.Settings)
+		original, shrunk := plansOf(t, test, failure)
+		require.Equal(t, original.Settings, shrunk.Settings)
 	}
 }
 
 func TestAProcessIsRestartedUntilItReturnsNil(t *testing.T) {
 	lives := 0
-	result := replayWithoutFaults(t, testOf(func(context.Context, pulsar.Client) error {
+	failure := replayWithoutFaults(t, testOf(func(context.Context, pulsar.Client) error {
 		if lives++; lives < 3 {
 			return errors.New("not yet")
 		}
 		return nil
 	}, nothing))
-	require.Empty(t, result.Failures)
+	require.Nil(t, failure)
 	require.Equal(t, 3, lives)
 }
 
@@ -93,14 +138,14 @@ func TestTheClockIsSimulated(t *testing.T) {
 }
 
 func TestARealDeadlineIsRefused(t *testing.T) {
-	result := replayWithoutFaults(t, testOf(func(ctx context.Context, client pulsar.Client) error {
+	failure := replayWithoutFaults(t, testOf(func(ctx context.Context, client pulsar.Client) error {
 		ctx, cancel := context.WithTimeout(ctx, time.Hour)
 		defer cancel()
 		_, err := subscribe(ctx, client, "orders")
 		return err
 	}, nothing))
-	require.Equal(t, sim.FailedPanic, result.Failures[0].Guarantee)
-	require.Contains(t, result.Failures[0].Evidence, "use client.Clock().WithTimeout")
+	require.Regexp(t, "^"+sim.FailedPanic+": ", failure.Reason)
+	require.Contains(t, failure.Reason, "use client.Clock().WithTimeout")
 }
 
 func TestACrashDuringDeferredCallsEndsQuietly(t *testing.T) {
