@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 
+	"geminga/impl/format"
 	"geminga/model"
 	"geminga/sim/world"
 )
@@ -68,11 +69,12 @@ func (v *Verification) Add(r Result) {
 // ParseVerification reads a saved report.
 func ParseVerification(data []byte) (*Verification, error) {
 	var v Verification
-	if err := json.Unmarshal(bytes.TrimPrefix(data, []byte("\ufeff")), &v); err != nil {
-		return nil, fmt.Errorf("not a verification report: %w", err)
+	err := json.Unmarshal(bytes.TrimPrefix(data, []byte("\ufeff")), &v)
+	if v.Version != VerificationVersion && (err == nil || v.Version != 0) { // That explains any other mistake.
+		return nil, format.Refuse("the report", int64(v.Version), VerificationVersion)
 	}
-	if v.Version != VerificationVersion {
-		return nil, fmt.Errorf("the report has version %d, and this build reads version %d", v.Version, VerificationVersion)
+	if err != nil {
+		return nil, fmt.Errorf("not a verification report: %w", err)
 	}
 	return &v, nil
 }

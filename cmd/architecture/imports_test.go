@@ -56,6 +56,7 @@ var layers = []layer{
 	{path: "impl/wire", deterministic: true},
 	{path: "impl/meta", deterministic: true},
 	{path: "impl/env", deterministic: true},
+	{path: "impl/format", deterministic: true},
 	{path: "impl/queue", deterministic: true},
 	{path: "impl/assert", deterministic: true},
 }

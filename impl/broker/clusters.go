@@ -63,7 +63,7 @@ func (b *Broker) storeCluster(t *env.Task, name string, cluster meta.KnownCluste
 		case !exists && replaces:
 			return env.Txn{}, errNoCluster(name)
 		}
-		return env.Txn{If: []env.Condition{read[0].Unchanged(), read[1].Unchanged()}, Then: []env.Change{meta.Put(key, cluster)}}, nil
+		return env.Txn{If: []env.Condition{read[0].Unchanged(), read[1].Unchanged()}, Then: []env.Change{meta.Put(key, cluster)}}, meta.CheckVersion(read[0])
 	})
 }
 

@@ -130,6 +130,9 @@ func (bu *bundle) loadCoordinator(t *env.Task, index uint64, wake meta.Wake) (*c
 		bu.scope.Close()
 		return nil, env.ErrConflict
 	}
+	if err := meta.CheckVersion(stored); err != nil {
+		return nil, err
+	}
 	epoch, err := b.store.Commit(t, env.Txn{
 		If:   []env.Condition{stored.Unchanged(), bu.owned},
 		Then: []env.Change{meta.Put(stored.Key, meta.Topic{Load: b.env.Rand.Uint64()}), wake.Put(bu.name)},

@@ -181,6 +181,9 @@ func (b *Broker) destroyAll(t *env.Task, v view) error {
 }
 
 func (b *Broker) destroy(t *env.Task, v view, member wire.Topic, record env.KeyValue) error {
+	if err := meta.CheckVersion(record); err != nil {
+		return err
+	}
 	epoch, err := b.store.Commit(t, env.Txn{
 		If:   []env.Condition{record.Unchanged(), v.stored.listing.Unchanged()},
 		Then: []env.Change{meta.Put(record.Key, meta.Topic{Load: b.env.Rand.Uint64()})},

@@ -116,6 +116,9 @@ func (s *slot) raiseEpoch(t *env.Task, why purpose) (env.Condition, error) {
 			bu.scope.Close()
 			return env.Condition{}, env.ErrConflict
 		}
+		if err := meta.CheckVersion(stored); err != nil {
+			return env.Condition{}, err
+		}
 		epoch, err := b.store.Commit(t, env.Txn{
 			If: []env.Condition{stored.Unchanged(), bu.owned, v.stored.listing.Unchanged()},
 			Then: []env.Change{

@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"hash/crc32"
@@ -39,8 +40,9 @@ type bundle struct {
 
 func (b *Broker) beginTenure(t *env.Task, session meta.Session) {
 	// A session also ends when the store is swapped for another.
-	if cluster, err := meta.Decode[meta.Cluster](b.store.Get(t, meta.ClusterKey)); err != nil || cluster.ID != b.cluster.ID {
-		b.failed(fmt.Errorf("the metadata store no longer holds cluster %s; check the metadata address", b.cluster.ID))
+	stored := b.store.Get(t, meta.ClusterKey)
+	if cluster, err := meta.Decode[meta.Cluster](stored); err != nil || cluster.ID != b.cluster.ID {
+		b.failed(cmp.Or(meta.CheckVersion(stored), fmt.Errorf("the metadata store no longer holds cluster %s; check the metadata address", b.cluster.ID)))
 		return
 	}
 	if b.stopping || b.store.Announce(t, session, b.self.Key(), meta.Encode(b.presence())) != nil {

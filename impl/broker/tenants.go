@@ -74,6 +74,9 @@ func (a *Admin) Namespaces(t *env.Task, tenant string) ([]meta.NamespaceName, er
 
 // planTenant stores a tenant, provided that the clusters which it names still exist.
 func (b *Broker) planTenant(t *env.Task, stored env.KeyValue, tenant meta.Tenant) (env.Txn, error) {
+	if err := meta.CheckVersion(stored); err != nil {
+		return env.Txn{}, err
+	}
 	if slices.Contains(tenant.AdminRoles, "") {
 		return env.Txn{}, refusef(ErrInvalid, "an admin role must not be empty")
 	}

@@ -156,13 +156,15 @@ type Description struct {
 	Parts   []Part
 }
 
+func (c *Coordinator) describe(tx *transaction) Description {
+	return Description{ID: c.id(tx.number), Role: tx.role, Status: tx.status, Opened: tx.opened, Timeout: tx.timeout, Parts: slices.Clone(tx.parts)}
+}
+
 // Unfinished lists up to limit transactions from the given id on, oldest first.
 func (c *Coordinator) Unfinished(t *env.Task, from wire.TxnID, limit int) ([]Description, error) {
 	var all []Description
-	c.state.live.Ascend(number(from.Least), func(n number, tx *transaction) bool {
-		all = append(all, Description{
-			ID: c.id(n), Role: tx.role, Status: tx.status, Opened: tx.opened, Timeout: tx.timeout, Parts: slices.Clone(tx.parts),
-		})
+	c.state.live.Ascend(number(from.Least), func(_ number, tx *transaction) bool {
+		all = append(all, c.describe(tx))
 		return len(all) < limit
 	})
 	return all, c.answer(t, nil)

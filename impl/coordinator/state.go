@@ -11,6 +11,7 @@ import (
 
 	"geminga/impl/assert"
 	"geminga/impl/env"
+	"geminga/impl/format"
 	"geminga/impl/journal"
 	"geminga/impl/wire"
 	"geminga/impl/wire/pb"
@@ -116,12 +117,14 @@ func (s *state) apply(r journal.Record) error {
 	case kindOutcomes:
 		s.next = n
 		return s.committed.UnmarshalBinary(r.Data)
-	default:
+	case kindAdd, kindCommit, kindAbort, kindFinish:
 		tx, live := s.live.Get(n)
 		if !live {
 			return fmt.Errorf("coordinator record of kind %d names transaction %d, which is not under way", r.Kind, n)
 		}
 		return s.applyTo(tx, r)
+	default:
+		return format.RefusePart("a coordinator's record", fmt.Sprintf("kind %d", r.Kind))
 	}
 	return nil
 }
@@ -153,8 +156,6 @@ func (s *state) applyTo(tx *transaction, r journal.Record) error {
 		} else {
 			tx.status = pb.TxnStatus_TxnAborted
 		}
-	default:
-		return fmt.Errorf("coordinator record has kind %d, which this build does not know", r.Kind)
 	}
 	return nil
 }

@@ -12,7 +12,13 @@ import (
 const (
 	directoryMode = 0o750
 	fileMode      = 0o640
-	lockFileName  = "lock"
+)
+
+// What a data directory holds.
+const (
+	MetadataFileName = "metadata.db" // Only a standalone's.
+	BookieDirName    = "bookie"
+	lockFileName     = "lock"
 )
 
 // ErrLocked means that another server has the data directory.
@@ -60,7 +66,21 @@ func LockDirectory(path string) (*DirectoryLock, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := syscall.Flock(int(file.Fd()), syscall.LOCK_EX|syscall.LOCK_NB); err != nil {
+	return lockFile(file, syscall.LOCK_EX)
+}
+
+// ShareDirectory is LockDirectory for readers, who do not keep each other out. It creates nothing, so
+// it fails with fs.ErrNotExist in a directory that no server has locked before.
+func ShareDirectory(path string) (*DirectoryLock, error) {
+	file, err := os.Open(filepath.Join(path, lockFileName))
+	if err != nil {
+		return nil, err
+	}
+	return lockFile(file, syscall.LOCK_SH)
+}
+
+func lockFile(file *os.File, how int) (*DirectoryLock, error) {
+	if err := syscall.Flock(int(file.Fd()), how|syscall.LOCK_NB); err != nil {
 		_ = file.Close() // Nothing was written to it.
 		if errors.Is(err, syscall.EWOULDBLOCK) {
 			return nil, ErrLocked

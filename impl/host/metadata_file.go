@@ -3,7 +3,7 @@ package host
 import (
 	"encoding/binary"
 	"errors"
-	"fmt"
+	"hash/crc32"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -12,16 +12,22 @@ import (
 	"go.etcd.io/bbolt"
 
 	"geminga/impl/env"
+	"geminga/impl/format"
+	"geminga/impl/meta"
 )
 
-// The file has three buckets. Numbers are 8 bytes, big-endian.
-//
-//	header   "format", "revision", "lease"  ->  the format version, and the last of each given out
-//	keys     key                            ->  revision | lease | value
-//	leased   lease | key                    ->  nothing
-const (
-	metadataFormat = 1
+// MetadataFileVersion is the format of a MetadataStore's file.
+const MetadataFileVersion = 1
 
+// The file has three buckets. Numbers are 8 bytes, big-endian. The key "format" stays in every version.
+//
+//	header   "format", "revision", "lease", "keys"  ->  the version, the last of each given out, and a count
+//	keys     key                                    ->  revision | lease | value | checksum (4)
+//	leased   lease | key                            ->  nothing
+//
+// bbolt checks only its two root pages. The CRC-32C covers the key too, and the count shows a key
+// that has vanished.
+const (
 	headerBucket = "header"
 	keysBucket   = "keys"
 	leasedBucket = "leased"
@@ -29,9 +35,20 @@ const (
 	formatField   = "format"
 	revisionField = "revision"
 	leaseField    = "lease"
+	keysField     = "keys"
 
 	numberBytes = 8
 	keyBytesMax = bbolt.MaxKeySize - numberBytes
+
+	// foundingRevision is that of an empty store, and so of no write. Zero means "absent".
+	foundingRevision env.Revision = 1
+)
+
+var (
+	errNotMetadata   = errors.New("it is not a Geminga metadata store")
+	errDamagedHeader = errors.New("its header is damaged")
+
+	castagnoli = crc32.MakeTable(crc32.Castagnoli)
 )
 
 // openMetadataFile ends the last process's leases. It always commits, because that process may have
@@ -43,6 +60,8 @@ func openMetadataFile(path string) (*bbolt.DB, env.Revision, error) {
 		err = createMetadataFile(path)
 	case err == nil && info.Size() == 0:
 		err = errors.New("the file is empty")
+	case err == nil:
+		err = checkMetadataFile(path)
 	}
 	if err == nil {
 		err = syncDirectory(filepath.Dir(path))
@@ -56,9 +75,6 @@ func openMetadataFile(path string) (*bbolt.DB, env.Revision, error) {
 	}
 	var revision env.Revision
 	err = db.Update(func(raw *bbolt.Tx) error {
-		if err := checkFormat(raw); err != nil {
-			return err
-		}
 		tx := newMetadataTx(raw, nil)
 		tx.deleteLeased(nil)
 		revision = tx.revision
@@ -88,9 +104,10 @@ func createMetadataFile(path string) error {
 		}
 		header := raw.Bucket([]byte(headerBucket))
 		return errors.Join(
-			header.Put([]byte(formatField), appendNumber(nil, int64(metadataFormat))),
-			header.Put([]byte(revisionField), appendNumber(nil, env.Revision(1))), // Zero means "absent".
+			header.Put([]byte(formatField), appendNumber(nil, int64(MetadataFileVersion))),
+			header.Put([]byte(revisionField), appendNumber(nil, foundingRevision)),
 			header.Put([]byte(leaseField), appendNumber(nil, env.LeaseID(0))),
+			header.Put([]byte(keysField), appendNumber(nil, int64(0))),
 		)
 	})
 	if err := errors.Join(err, db.Close()); err != nil {
@@ -103,19 +120,68 @@ func openBolt(path string) (*bbolt.DB, error) {
 	return bbolt.Open(path, fileMode, &bbolt.Options{Timeout: time.Second, FreelistType: bbolt.FreelistMapType})
 }
 
-func checkFormat(raw *bbolt.Tx) error {
-	header := raw.Bucket([]byte(headerBucket))
-	if header == nil || len(header.Get([]byte(formatField))) != numberBytes {
-		return errors.New("it is not a Geminga metadata store")
+// checkMetadataFile only reads, because bbolt may write to a file just by opening it for writing.
+func checkMetadataFile(path string) error {
+	db, err := bbolt.Open(path, fileMode, &bbolt.Options{Timeout: time.Second, ReadOnly: true})
+	if err != nil {
+		return err
 	}
-	if format := number[int64](header.Get([]byte(formatField))); format != metadataFormat {
-		return fmt.Errorf("it has format v%d, and this build reads v%d", format, metadataFormat)
+	err = db.View(func(raw *bbolt.Tx) error {
+		header, keys := raw.Bucket([]byte(headerBucket)), raw.Bucket([]byte(keysBucket))
+		if header == nil {
+			return errNotMetadata
+		}
+		if err := checkHeader(func(field string) []byte { return header.Get([]byte(field)) }); err != nil {
+			return err
+		}
+		if keys == nil || raw.Bucket([]byte(leasedBucket)) == nil {
+			return errDamagedHeader
+		}
+		cluster, _ := decodeStored(meta.ClusterKey, keys.Get([]byte(meta.ClusterKey)))
+		return meta.CheckVersion(cluster)
+	})
+	return errors.Join(err, db.Close())
+}
+
+func checkHeader(get func(field string) []byte) error {
+	if len(get(formatField)) != numberBytes {
+		return errNotMetadata
 	}
-	if raw.Bucket([]byte(keysBucket)) == nil || raw.Bucket([]byte(leasedBucket)) == nil ||
-		len(header.Get([]byte(revisionField))) != numberBytes || len(header.Get([]byte(leaseField))) != numberBytes {
-		return errors.New("its header is damaged")
+	if version := number[int64](get(formatField)); version != MetadataFileVersion {
+		return format.Refuse("the file", version, MetadataFileVersion)
+	}
+	for _, field := range []string{revisionField, leaseField, keysField} {
+		if len(get(field)) != numberBytes {
+			return errDamagedHeader
+		}
 	}
 	return nil
+}
+
+func encodeStored(kv env.KeyValue) []byte {
+	stored := make([]byte, 0, 2*numberBytes+len(kv.Value)+crc32.Size)
+	stored = append(appendNumber(appendNumber(stored, kv.Revision), kv.Lease), kv.Value...)
+	return binary.BigEndian.AppendUint32(stored, storedChecksum(kv.Key, stored))
+}
+
+// decodeStored gives a damaged key no value. No reader takes that for a record, so only what needs
+// this key fails. The value points into stored, which is nil for an absent key.
+func decodeStored(key string, stored []byte) (kv env.KeyValue, intact bool) {
+	kv.Key = key
+	end := len(stored) - crc32.Size
+	switch {
+	case stored == nil:
+		return kv, true
+	case end < 2*numberBytes || binary.BigEndian.Uint32(stored[end:]) != storedChecksum(key, stored[:end]):
+		kv.Revision = foundingRevision
+		return kv, false
+	}
+	kv.Revision, kv.Lease, kv.Value = number[env.Revision](stored), number[env.LeaseID](stored[numberBytes:]), stored[2*numberBytes:end]
+	return kv, true
+}
+
+func storedChecksum(key string, fields []byte) uint32 {
+	return crc32.Update(crc32.Checksum([]byte(key), castagnoli), castagnoli, fields)
 }
 
 func appendNumber[N ~int64](to []byte, n N) []byte {

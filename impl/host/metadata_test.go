@@ -113,7 +113,7 @@ func editFile(t *testing.T, path string, edit func(*bbolt.Tx) error) {
 
 func TestAFileThatCannotBeReadIsRefused(t *testing.T) {
 	for want, prepare := range map[string]func(path string){
-		"has format v2, and this build reads v1": func(path string) {
+		"has version 2, and this build reads version 1": func(path string) {
 			require.NoError(t, openStore(t, path).Close())
 			editFile(t, path, func(tx *bbolt.Tx) error {
 				return tx.Bucket([]byte("header")).Put([]byte("format"), binary.BigEndian.AppendUint64(nil, 2))

@@ -19,6 +19,7 @@ type metadataTx struct {
 	header, keys, leased *bbolt.Bucket
 	finder               *bbolt.Cursor // Over keys. Bucket.Get would make one for each call.
 	revision             env.Revision
+	keyCount             int64
 	leases               map[env.LeaseID]lease
 	events               []env.Event
 	dirty                bool
@@ -35,6 +36,7 @@ func newMetadataTx(raw *bbolt.Tx, leases map[env.LeaseID]lease) *metadataTx {
 	}
 	tx.finder = tx.keys.Cursor()
 	tx.revision = number[env.Revision](tx.header.Get([]byte(revisionField)))
+	tx.keyCount = number[int64](tx.header.Get([]byte(keysField)))
 	return tx
 }
 
@@ -53,22 +55,13 @@ func (tx *metadataTx) get(key string) env.KeyValue {
 	if string(found) != key {
 		stored = nil
 	}
-	return tx.decode(key, stored)
+	return copyStored(key, stored)
 }
 
-func (tx *metadataTx) decode(key string, stored []byte) env.KeyValue {
-	if len(stored) < 2*numberBytes {
-		if stored != nil {
-			tx.err = cmp.Or(tx.err, fmt.Errorf("key %q is damaged", key))
-		}
-		return env.KeyValue{Key: key}
-	}
-	return env.KeyValue{
-		Key:      key,
-		Revision: number[env.Revision](stored),
-		Lease:    number[env.LeaseID](stored[numberBytes:]),
-		Value:    bytes.Clone(stored[2*numberBytes:]),
-	}
+func copyStored(key string, stored []byte) env.KeyValue {
+	kv, _ := decodeStored(key, stored)
+	kv.Value = bytes.Clone(kv.Value)
+	return kv
 }
 
 func (tx *metadataTx) getAll(keys []string) []env.KeyValue {
@@ -88,7 +81,7 @@ func (tx *metadataTx) list(prefix, after string, limit int) env.Page {
 			page.More = true
 			break
 		}
-		page.Items = append(page.Items, tx.decode(string(key), stored))
+		page.Items = append(page.Items, copyStored(string(key), stored))
 	}
 	return page
 }
@@ -117,6 +110,7 @@ func (tx *metadataTx) changeAll(changes []env.Change) {
 	if len(tx.events) > eventsBefore {
 		tx.revision++
 		tx.wrote(tx.header.Put([]byte(revisionField), appendNumber(nil, tx.revision)))
+		tx.wrote(tx.header.Put([]byte(keysField), appendNumber(nil, tx.keyCount)))
 	}
 }
 
@@ -131,10 +125,13 @@ func (tx *metadataTx) change(change env.Change, revision env.Revision) {
 		return
 	case change.Delete:
 		tx.wrote(tx.keys.Delete([]byte(change.Key)))
+		tx.keyCount--
 	default:
 		event.Value, event.Lease = change.Value, change.Lease
-		stored := append(appendNumber(appendNumber(nil, revision), change.Lease), change.Value...)
-		tx.wrote(tx.keys.Put([]byte(change.Key), stored))
+		tx.wrote(tx.keys.Put([]byte(change.Key), encodeStored(event.KeyValue)))
+		if !old.Exists() {
+			tx.keyCount++
+		}
 		if change.Lease != 0 {
 			tx.wrote(tx.leased.Put(leasedKey(change.Lease, change.Key), nil))
 		}

@@ -118,7 +118,7 @@ func (j *Journal) flushIfFull() {
 
 func (j *Journal) openGroup() {
 	if len(j.group) == 0 {
-		j.group = append(j.group, formatVersion, 0)
+		j.group = append(j.group, FormatVersion, 0)
 		j.lazy.Reset(max(lazyDelay, j.laziness))
 	}
 }

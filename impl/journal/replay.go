@@ -5,14 +5,17 @@ import (
 	"fmt"
 
 	"geminga/impl/env"
+	"geminga/impl/format"
 	"geminga/impl/log"
 )
+
+// FormatVersion is the first byte of every entry.
+const FormatVersion = 1
 
 // An entry of the log is a version byte, a flags byte, and a body. Without flagSnapshot the body is
 // whole records, or none. With it, the body is one part of a snapshot; the parts follow each other,
 // and count only if both the first and the last are there.
 const (
-	formatVersion    = 1
 	entryHeaderBytes = 2
 
 	flagSnapshot = 1 << 0
@@ -29,8 +32,24 @@ type replay struct {
 }
 
 func (j *Journal) replay(t *env.Task) error {
-	r := &replay{Journal: j, founded: j.log.Start() == 0}
-	if err := j.log.Scan(t, j.log.Start(), r.visit); err != nil {
+	return j.replayFrom(j.log.Start(), func(visit func(log.Offset, []byte) error) error { return j.log.Scan(t, j.log.Start(), visit) })
+}
+
+// Stored is a log that nobody has open.
+type Stored struct {
+	Start log.Offset
+	// Scan visits every entry that is kept, in order.
+	Scan func(visit func(log.Offset, []byte) error) error
+}
+
+// Read replays a stored journal, and writes nothing. It calls only the machine's Reset and Replay.
+func Read(e *env.Env, stored Stored, machine Machine) error {
+	return (&Journal{env: e, machine: machine}).replayFrom(stored.Start, stored.Scan)
+}
+
+func (j *Journal) replayFrom(start log.Offset, scan func(visit func(log.Offset, []byte) error) error) error {
+	r := &replay{Journal: j, founded: start == 0}
+	if err := scan(r.visit); err != nil {
 		return err
 	}
 	if !r.founded {
@@ -43,12 +62,15 @@ func (j *Journal) replay(t *env.Task) error {
 func (j *Journal) Replayed() log.Volume { return j.log.Scanned() }
 
 func (r *replay) visit(_ log.Offset, stored []byte) error {
+	if len(stored) > 0 && stored[0] != FormatVersion {
+		return format.Refuse("a journal entry", int64(stored[0]), FormatVersion)
+	}
 	if len(stored) < entryHeaderBytes {
 		return errors.New("state entry is shorter than its header")
 	}
-	version, flags, body := stored[0], stored[1], stored[entryHeaderBytes:]
-	if version != formatVersion || flags&^flagsKnown != 0 {
-		return fmt.Errorf("state entry has format %d with flags %#x, and this build reads format %d", version, flags, formatVersion)
+	flags, body := stored[1], stored[entryHeaderBytes:]
+	if flags&^flagsKnown != 0 {
+		return format.RefusePart("a journal entry", fmt.Sprintf("the flags %#x", flags&^flagsKnown))
 	}
 	if r.parts != nil && (flags&flagSnapshot == 0 || flags&flagFirst != 0) {
 		r.env.Mark("journal: unfinished snapshot ignored")

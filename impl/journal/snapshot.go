@@ -63,7 +63,7 @@ func (j *Journal) snapshot() {
 		} else {
 			j.env.Mark("journal: snapshot spans entries")
 		}
-		j.append(append([]byte{formatVersion, flags}, part...))
+		j.append(append([]byte{FormatVersion, flags}, part...))
 		flags = flagSnapshot
 	}
 	j.writing.end = j.log.Next()

@@ -13,9 +13,9 @@ type Presence struct {
 	Broker
 	// Each of these is empty if there is no such listener. A broker that serves the binary protocol
 	// only over TLS is known by its SecureAddress.
-	SecureAddress string `json:"secure_address,omitempty"`
-	HTTPAddress   string `json:"http_address,omitempty"`
-	HTTPSAddress  string `json:"https_address,omitempty"`
+	SecureAddress string `json:"secureAddress,omitempty"`
+	HTTPAddress   string `json:"httpAddress,omitempty"`
+	HTTPSAddress  string `json:"httpsAddress,omitempty"`
 	Load          int64  `json:"load"`
 }
 

@@ -26,7 +26,7 @@ type Listing struct {
 	Partitions int               `json:"partitions,omitempty"`
 	Properties map[string]string `json:"properties,omitempty"`
 	// GrownFrom is the first partition that another cluster's replicator has added, or zero.
-	GrownFrom int `json:"grown_from,omitempty"`
+	GrownFrom int `json:"grownFrom,omitempty"`
 	// Transient topics are deleted when they go idle.
 	Transient bool `json:"transient,omitempty"`
 	// Deleted makes this a tombstone. The topic is gone, and whoever meets it finishes removing its data.

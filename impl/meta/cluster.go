@@ -13,13 +13,14 @@ const ClusterKey = "cluster"
 // ClusterID tells one cluster's metadata from another's, and from an empty store.
 type ClusterID string
 
-// Cluster is written once, by the first node to start.
+// Cluster is written by the first node to start. Every node reads it before it writes to metadata, so
+// its version keeps a build that is too old out of the whole cluster.
 type Cluster struct {
 	ID ClusterID `json:"id"`
 	// Coordinators is how many transaction coordinators there are. Transactions' ids name them.
 	Coordinators int `json:"coordinators"`
 	// PeerSecret tells brokers from clients, which cannot read metadata.
-	PeerSecret string `json:"peer_secret"`
+	PeerSecret string `json:"peerSecret"`
 }
 
 // JoinCluster returns the cluster's record, and creates the cluster if the store has none.

@@ -23,7 +23,7 @@ type LogLink struct {
 type LogFloor struct {
 	Offset     int64    `json:"offset"`
 	Byte       int64    `json:"byte"`
-	LastLedger LedgerID `json:"last_ledger"`
+	LastLedger LedgerID `json:"lastLedger"`
 }
 
 // ListedLedger is a link with the id from its key.

@@ -5,6 +5,7 @@ package meta
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"slices"
@@ -14,6 +15,7 @@ import (
 
 	"geminga/impl/assert"
 	"geminga/impl/env"
+	"geminga/impl/format"
 )
 
 // FormatVersion heads every record: "v1 " and then JSON.
@@ -33,14 +35,26 @@ func Decode[Record any](kv env.KeyValue) (Record, error) {
 	var record Record
 	body, known := bytes.CutPrefix(kv.Value, formatPrefix)
 	if !known {
-		format, _, _ := bytes.Cut(kv.Value, []byte(" "))
-		return record, fmt.Errorf("metadata key %q has format %.8q, and this build reads v%d", kv.Key, format, FormatVersion)
+		return record, cmp.Or(CheckVersion(kv), fmt.Errorf("metadata key %q is damaged", kv.Key))
 	}
 	// With encoding/json, this was a ninth of a simulation.
 	if err := fastjson.Unmarshal(body, &record); err != nil {
 		return record, fmt.Errorf("metadata key %q is damaged: %w", kv.Key, err)
 	}
 	return record, nil
+}
+
+// CheckVersion refuses a record of another version. It comes before a write that replaces one unread.
+func CheckVersion(kv env.KeyValue) error {
+	head, _, spaced := bytes.Cut(kv.Value, []byte(" "))
+	digits, headed := bytes.CutPrefix(head, []byte("v"))
+	if !spaced || !headed {
+		return nil
+	}
+	if version, err := strconv.ParseInt(string(digits), 10, 64); err == nil && version != FormatVersion {
+		return format.Refuse(fmt.Sprintf("metadata key %q", kv.Key), version, FormatVersion)
+	}
+	return nil
 }
 
 // numbered is the prefix and then the number, padded with zeros so that keys sort as numbers do.

@@ -144,7 +144,7 @@ func TestReadsOfManyKeysOutlastAnOutage(t *testing.T) {
 
 func TestDecodeRefusesWhatItCannotRead(t *testing.T) {
 	_, err := meta.Decode[int](env.KeyValue{Key: "k", Value: []byte("v2 1")})
-	require.ErrorContains(t, err, `"k" has format "v2"`)
+	require.ErrorContains(t, err, `"k" has version 2, and this build reads version 1`)
 	_, err = meta.Decode[int](env.KeyValue{Key: "k", Value: []byte("v1 {")})
 	require.ErrorContains(t, err, `"k" is damaged`)
 }

@@ -12,9 +12,9 @@ const (
 // Tenant is a group of namespaces.
 type Tenant struct {
 	// AdminRoles may administer all that the tenant has.
-	AdminRoles []string `json:"admin_roles,omitempty"`
+	AdminRoles []string `json:"adminRoles,omitempty"`
 	// AllowedClusters are where it may have namespaces. None means this cluster, whatever its name.
-	AllowedClusters []string `json:"allowed_clusters,omitempty"`
+	AllowedClusters []string `json:"allowedClusters,omitempty"`
 	Nonce           uint64   `json:"nonce,omitempty"`
 }
 
@@ -26,10 +26,10 @@ func TenantCensusKey(tenant string) string { return "census/" + tenant }
 
 // KnownCluster says where a cluster is reached. This one needs no record.
 type KnownCluster struct {
-	ServiceURL          string   `json:"service_url,omitempty"`
-	ServiceURLTLS       string   `json:"service_url_tls,omitempty"`
-	BrokerServiceURL    string   `json:"broker_service_url,omitempty"`
-	BrokerServiceURLTLS string   `json:"broker_service_url_tls,omitempty"`
+	ServiceURL          string   `json:"serviceUrl,omitempty"`
+	ServiceURLTLS       string   `json:"serviceUrlTls,omitempty"`
+	BrokerServiceURL    string   `json:"brokerServiceUrl,omitempty"`
+	BrokerServiceURLTLS string   `json:"brokerServiceUrlTls,omitempty"`
 	Peers               []string `json:"peers,omitempty"`
 	// Secure has replicators use TLS even if there is a plain URL. They show Token, or else the broker's own credentials.
 	Secure bool   `json:"secure,omitempty"`

@@ -34,7 +34,8 @@ func (k TopicKey) FullName() (string, error) {
 }
 
 // Topic is written by every load. The revision of that write is the ownership's epoch, which
-// therefore never repeats, even if the topic is deleted and made again.
+// therefore never repeats, even if the topic is deleted and made again. Its version keeps a build
+// that is too old from fencing the topic's logs.
 type Topic struct {
 	// Load is random, so that a broker whose reply was lost can tell its own write from another's.
 	Load uint64 `json:"load"`

@@ -21,8 +21,6 @@ import (
 	"geminga/impl/server/rest"
 )
 
-const bookieDirName = "bookie"
-
 // Server is a running standalone, broker or bookie. Its methods are safe for concurrent use.
 type Server struct {
 	bound listeners
@@ -109,7 +107,7 @@ func (s *Server) takeDirectory(path string) error {
 		return fmt.Errorf("cannot write to it: %w", err)
 	}
 	s.undo = append(s.undo, lock.Release)
-	return host.MakeDirectory(filepath.Join(path, bookieDirName))
+	return host.MakeDirectory(filepath.Join(path, host.BookieDirName))
 }
 
 // addBookie gives a bookie its runner, with the disk and the cache. Members stop newest first.
@@ -118,9 +116,9 @@ func (s *Server) addBookie(config Config, options host.Options) (err error) {
 		return err
 	}
 	s.undo = append(s.undo, func() error { options.Cache.Close(); return nil })
-	options.Log, options.Disk = config.Log.With("node", "bookie"), filepath.Join(config.DataDir, bookieDirName)
+	options.Log, options.Disk = config.Log.With("node", "bookie"), filepath.Join(config.DataDir, host.BookieDirName)
 	for _, path := range config.ledgerDirs {
-		options.LedgerDisks = append(options.LedgerDisks, filepath.Join(path, bookieDirName))
+		options.LedgerDisks = append(options.LedgerDisks, filepath.Join(path, host.BookieDirName))
 	}
 	options.OnPanic = config.OnPanic
 	s.bookie = s.addMember("bookie", node.StartBookie, options)

@@ -7,6 +7,7 @@ import (
 	"syscall"
 
 	"geminga/impl/env"
+	"geminga/impl/host"
 	"geminga/impl/server/metrics"
 )
 
@@ -19,7 +20,7 @@ func (s *Server) snapshot(ctx context.Context, config Config) (snapshot metrics.
 		snapshot.Etcd = new(s.etcd.Stats())
 	}
 	if s.bookie != nil {
-		if snapshot.Bookie, err = measureBookie(filepath.Join(config.DataDir, bookieDirName)); err != nil {
+		if snapshot.Bookie, err = measureBookie(filepath.Join(config.DataDir, host.BookieDirName)); err != nil {
 			return snapshot, err
 		}
 		figures := snapshot.Bookie

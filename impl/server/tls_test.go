@@ -158,7 +158,7 @@ func requireRefuses(t *testing.T, address string, files certs.Config) {
 
 // sharedStore stands in for etcd, so that a cluster's other connections can be tested in one process.
 func sharedStore(t *testing.T) func(*Server, Config) error {
-	store, err := host.OpenMetadataStore(filepath.Join(t.TempDir(), metadataFileName), func(err error) { t.Error(err) })
+	store, err := host.OpenMetadataStore(filepath.Join(t.TempDir(), host.MetadataFileName), func(err error) { t.Error(err) })
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, store.Close()) })
 	return func(s *Server, _ Config) error { s.metadata = store; return nil }

@@ -2,11 +2,14 @@ package segment
 
 import (
 	"encoding/binary"
-	"fmt"
 	"hash/crc32"
 
+	"geminga/impl/format"
 	"geminga/impl/meta"
 )
+
+// FormatVersion is that of every file of a store.
+const FormatVersion = 1
 
 // A segment file, format version 1. Numbers are little-endian and checksums are CRC-32C.
 //
@@ -32,7 +35,6 @@ import (
 // with the file's random salt and the record's offset, so that stale bytes, misdirected writes and
 // users' payloads do not pass as records.
 const (
-	formatVersion = 1
 	magic         = "GEMINGA\n"
 	preambleBytes = 16
 	headBytes     = 32
@@ -88,7 +90,7 @@ const unsalted salt = 0
 
 func appendPreamble(b []byte) []byte {
 	from := len(b)
-	b = binary.LittleEndian.AppendUint32(append(b, magic...), formatVersion)
+	b = binary.LittleEndian.AppendUint32(append(b, magic...), FormatVersion)
 	return unsalted.appendChecksum(b, from, 0)
 }
 
@@ -98,8 +100,8 @@ func checkVersion(name string, b []byte) error {
 	if !intact || len(b) < preambleBytes || string(fields[:len(magic)]) != magic {
 		return nil
 	}
-	if version := binary.LittleEndian.Uint32(fields[len(magic):]); version != formatVersion {
-		return fmt.Errorf("%w: %s has version %d and this program reads version %d", ErrVersion, name, version, formatVersion)
+	if version := binary.LittleEndian.Uint32(fields[len(magic):]); version != FormatVersion {
+		return format.Refuse("file "+name, int64(version), FormatVersion)
 	}
 	return nil
 }

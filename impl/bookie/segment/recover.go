@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"geminga/impl/env"
+	"geminga/impl/format"
 )
 
 // recovery is one start of a store. It reads everything that it needs before it changes a file, so
@@ -153,7 +154,9 @@ func (r *recovery) loadSegment(t *env.Task, seg *segment) error {
 		}
 	}
 	// A summary that cannot be read is no worse than a damaged one.
-	if summary, err := s.readSummary(t, seg); err == nil && summary != nil {
+	if summary, err := s.readSummary(t, seg); errors.Is(err, format.ErrUnknown) {
+		return err
+	} else if err == nil && summary != nil {
 		seg.contents, seg.pageEntries, seg.stage = summary.contents, summary.pageEntries, stageSealed
 	} else if err := r.scanSegment(t, seg, listed); err != nil {
 		return err

@@ -10,6 +10,7 @@ import (
 
 	"geminga/impl/bookie/segment"
 	"geminga/impl/env"
+	"geminga/impl/format"
 	"geminga/impl/meta"
 )
 
@@ -198,14 +199,14 @@ func TestNewerFormatIsRefusedAndLeftAlone(t *testing.T) {
 	newer := binary.LittleEndian.AppendUint32([]byte("GEMINGA\n"), 2)
 	newer = binary.LittleEndian.AppendUint32(newer, crc32.Checksum(newer, crc32.MakeTable(crc32.Castagnoli)))
 	newer = append(newer, make([]byte, 100)...)
-	for _, name := range []string{"identity", "manifest", "000000000002-00000000000000ab.seg"} {
+	for _, name := range []string{"identity", "identity.copy", "manifest", "damaged", "000000000002-00000000000000ab.seg"} {
 		r := newRig(t, tinyConfig())
 		r.add(1, 0, 3)
 		r.machine.Kill()
 		r.disk.WriteFile(name, newer)
 		r.disk.OnWrite = func(name string) { t.Errorf("wrote to %s", name) }
 		err := r.open()
-		require.ErrorIs(t, err, segment.ErrVersion)
+		require.ErrorIs(t, err, format.ErrUnknown)
 		require.ErrorContains(t, err, name+" has version 2")
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"geminga/impl/env"
+	"geminga/impl/format"
 	"geminga/impl/meta"
 )
 
@@ -167,7 +168,7 @@ func encodeSummary(seg *segment, pageEntries int, offset int64) []byte {
 	}
 	b = seg.salt.appendChecksum(b, 0, offset)
 	trailerStart := len(b)
-	b = appendWords(b, formatVersion, seg.end, seg.recordBytes, int64(pageEntries),
+	b = appendWords(b, FormatVersion, seg.end, seg.recordBytes, int64(pageEntries),
 		int64(len(seg.extents)), int64(len(seg.tombstones)))
 	return seg.salt.appendChecksum(b, trailerStart, offset+int64(trailerStart))
 }
@@ -182,7 +183,10 @@ func (s *Store) readSummary(t *env.Task, seg *segment) (*summary, error) {
 	size := seg.size
 	trailerOffset := size - trailerBytes
 	trailer, err := s.readVerified(t, seg, trailerOffset, trailerBytes)
-	if trailer == nil || trailer.next() != formatVersion { // A scan refuses another version by name.
+	if trailer == nil { // If another version has a trailer of another size, a scan finds its preamble.
+		return nil, err
+	}
+	if err := checkTrailerVersion(seg.name(), trailer.next()); err != nil {
 		return nil, err
 	}
 	c := contents{end: trailer.next(), recordBytes: trailer.next()}
@@ -213,6 +217,13 @@ func (s *Store) readSummary(t *env.Task, seg *segment) (*summary, error) {
 		return nil, nil
 	}
 	return &summary{c, pageEntries}, nil
+}
+
+func checkTrailerVersion(name string, version int64) error {
+	if version != FormatVersion {
+		return format.Refuse("the index of file "+name, version, FormatVersion)
+	}
+	return nil
 }
 
 // readVerified reads bytes that end in their checksum. It returns nil unless they are intact.

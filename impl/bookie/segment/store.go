@@ -18,8 +18,6 @@ var (
 	ErrAbsent = errors.New("no such entry")
 	// ErrDamaged means that the store may have held the entry and cannot produce it.
 	ErrDamaged = errors.New("stored data is damaged")
-	// ErrVersion means that a file has a format that this program does not know.
-	ErrVersion = errors.New("unknown storage format")
 	// ErrDirectory means that the directories are not those of one store.
 	ErrDirectory = errors.New("wrong set of directories")
 	// ErrClosed means that the store has been closed.

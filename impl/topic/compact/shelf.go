@@ -82,13 +82,20 @@ func (s *Shelf) load(t *env.Task, record meta.CompactedView) (*View, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := v.decode(encoded); err != nil {
+	if err := v.takeIndex(encoded); err != nil {
 		return nil, err
 	}
-	if indexed := int64(v.kept.GetCardinality()); indexed != record.Entries {
-		return nil, fmt.Errorf("it has %d entries, and its index has %d", record.Entries, indexed)
-	}
 	return v, nil
+}
+
+func (v *View) takeIndex(encoded []byte) error {
+	if err := v.decode(encoded); err != nil {
+		return err
+	}
+	if indexed := int64(v.kept.GetCardinality()); indexed != v.record.Entries {
+		return fmt.Errorf("it has %d entries, and its index has %d", v.record.Entries, indexed)
+	}
+	return nil
 }
 
 // Current is the view in force, or nil.

@@ -21,11 +21,14 @@ import (
 	"fmt"
 
 	"geminga/impl/env"
+	"geminga/impl/format"
 	"geminga/impl/wire"
 )
 
+// Version is the first byte of every entry.
+const Version = 1
+
 const (
-	version        = 1
 	fixedBytes     = 39
 	delayedBytes   = 8
 	sequencedBytes = 24
@@ -122,7 +125,7 @@ func (h *Header) Size() int {
 // AppendTo encodes the header. The payload goes after it.
 func (h *Header) AppendTo(into []byte) []byte {
 	order := binary.BigEndian
-	into = order.AppendUint16(append(into, version), uint16(h.Flags))
+	into = order.AppendUint16(append(into, Version), uint16(h.Flags))
 	into = order.AppendUint32(into, uint32(h.Messages))
 	into = order.AppendUint64(into, uint64(h.Time))
 	into = order.AppendUint64(into, uint64(h.Index))
@@ -144,13 +147,13 @@ func (h *Header) AppendTo(into []byte) []byte {
 
 // Parse overwrites e with a stored entry, in place.
 func (e *Entry) Parse(stored []byte) error {
-	if len(stored) < fixedBytes {
-		return errShort
+	if len(stored) < fixedBytes || stored[0] != Version {
+		return refusal(stored)
 	}
 	order := binary.BigEndian
 	flags := Flags(order.Uint16(stored[1:]))
-	if stored[0] != version || flags&^flagsKnown != 0 {
-		return fmt.Errorf("message entry has format %d with flags %#x, and this build reads format %d", stored[0], flags, version)
+	if flags&^flagsKnown != 0 {
+		return format.RefusePart("a message entry", fmt.Sprintf("the flags %#x", flags&^flagsKnown))
 	}
 	e.Header = Header{
 		Flags:     flags,
@@ -174,6 +177,14 @@ func (e *Entry) Parse(stored []byte) error {
 		return e.parseSequences()
 	}
 	return nil
+}
+
+// refusal looks at the version first, because another may have a shorter header.
+func refusal(stored []byte) error {
+	if len(stored) > 0 && stored[0] != Version {
+		return format.Refuse("a message entry", int64(stored[0]), Version)
+	}
+	return errShort
 }
 
 func (e *Entry) parseSequences() error {

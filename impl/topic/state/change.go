@@ -87,6 +87,10 @@ const (
 	arrivals Kind = 73
 )
 
+func (k Kind) known() bool {
+	return Subscribe <= k && k <= AbortClaims || SubscriptionIdle <= k && k <= Adopt || islands <= k && k <= arrivals
+}
+
 // Change is one step of a topic's state, and one record of its state log.
 type Change struct {
 	Kind         Kind

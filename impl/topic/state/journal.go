@@ -45,6 +45,13 @@ func Open(t *env.Task, owner log.Owner, name meta.LogName, config Config, failed
 	return j, err
 }
 
+// Read returns the state in a stored state log. The caller then replays the message log from Through.
+func Read(e *env.Env, stored journal.Stored) (*State, error) {
+	m := &machine{State: New()}
+	err := journal.Read(e, stored, m)
+	return m.State, err
+}
+
 // Record applies a change now, and writes it soon. It must name only confirmed entries.
 func (j *Journal) Record(change Change) {
 	assert.That(j.State.Apply(change) == nil, "a live change does not apply")

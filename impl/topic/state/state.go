@@ -13,6 +13,7 @@ import (
 
 	"geminga/impl/assert"
 	"geminga/impl/env"
+	"geminga/impl/format"
 	"geminga/impl/log"
 	"geminga/impl/topic/cursor"
 	"geminga/impl/topic/dedup"
@@ -161,6 +162,9 @@ func (s *State) Apply(change Change) error {
 	case nextSubscription, derivedThrough, producerMark, delayedBucket, everDelayed, openTxn, hiddenEntries, arrivals:
 		return s.restore(change)
 	default:
+		if !change.Kind.known() {
+			return format.RefusePart("a state record", fmt.Sprintf("kind %d", change.Kind))
+		}
 		subscription := s.Subscription(change.Subscription)
 		if subscription == nil {
 			return fmt.Errorf("state record of kind %d names subscription %d, which does not exist", change.Kind, change.Subscription)
@@ -199,7 +203,7 @@ func (s *Subscription) Apply(change Change) error {
 	case islands:
 		return s.Cursor.RestoreIslands(change.Data)
 	default:
-		return fmt.Errorf("state record has kind %d, which this build does not know", change.Kind)
+		return fmt.Errorf("state record of kind %d is not about one subscription", change.Kind)
 	}
 	return nil
 }
