@@ -170,8 +170,7 @@ func (c *connection) handleIfAuthorized(command *pb.BaseCommand) error {
 	case len(d.needs) == 0:
 		return c.handleCommand(command)
 	}
-	c.request(c.scope, func(t *env.Task) {
-		defer c.holdSchema(declaredIn(command))()
+	c.request(c.scope, command, func(t *env.Task) {
 		err := c.broker.Admin().Authorize(t, c.caller, d.needs...)
 		if err == nil {
 			err = c.handleCommand(command)

@@ -64,6 +64,10 @@ type Config struct {
 	LoadedTopicsMax int
 	// AttachmentsMax bounds the producers and consumers of one connection.
 	AttachmentsMax int
+	// ConnectionsMax bounds all connections, and HostConnectionsMax those from one address.
+	ConnectionsMax, HostConnectionsMax int
+	// IncompleteBytesMax bounds the memory of the frames that have arrived in part.
+	IncompleteBytesMax int
 
 	SessionTTL        time.Duration
 	KeepAliveInterval time.Duration
@@ -122,6 +126,9 @@ type Broker struct {
 	unsentBytes  int
 	frameBuffers wire.Spares
 
+	connectionsFrom map[string]int // By host.
+	incompleteBytes int
+
 	publishing pressure
 	scratch    []byte // For encoding one frame.
 	forwarded  []byte // Likewise, for a payload that goes to another cluster.
@@ -142,7 +149,7 @@ func Start(e *env.Env, config Config, listen string, ready func(), failed func(e
 		b.scope.Close()
 		return nil, err
 	}
-	b.failed = failed
+	b.failed, b.connectionsFrom = failed, map[string]int{}
 	b.seats, b.remotes = map[uint64]*seat{}, map[remoteKey]remote{}
 	b.cache = log.NewCache(e, b.scope, config.CacheBytes, config.CatchUpBytesPerSecond)
 	b.prover = b.store.NewProver(b.scope)

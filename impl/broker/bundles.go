@@ -133,7 +133,7 @@ func (a *Admin) PartitionedTopics(t *env.Task, namespace meta.NamespaceName, dom
 		if err != nil {
 			return nil, err
 		}
-		if listing.Partitions > 0 && !listing.Deleted && (filter{domain: domain}).matches(name) {
+		if listing.Partitions > 0 && !listing.Deleted && (filter{domain: domain}).matches(t, name) {
 			names = append(names, name.String())
 		}
 	}

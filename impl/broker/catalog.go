@@ -2,6 +2,7 @@ package broker
 
 import (
 	"errors"
+	"maps"
 	"strings"
 
 	"geminga/impl/env"
@@ -132,6 +133,9 @@ func (b *Broker) checkPartitions(partitions int) error {
 }
 
 func (b *Broker) create(t *env.Task, name wire.Topic, listing meta.Listing) error {
+	if _, err := changedProperties(nil, func(all map[string]string) { maps.Copy(all, listing.Properties) }); err != nil {
+		return err
+	}
 	listing.ID, listing.Created = b.env.Rand.Uint64(), b.env.Wall()
 	return b.update(t, func() (env.Txn, error) {
 		v, err := b.viewWithoutTombstone(t, name)

@@ -12,8 +12,12 @@ import (
 	"geminga/impl/wire/pb"
 )
 
-// handshakeBytesMax keeps a peer that has not said who it is from claiming a large buffer.
-const handshakeBytesMax = 64 << 10
+const (
+	// handshakeBytesMax keeps a peer that has not said who it is from claiming a large buffer.
+	handshakeBytesMax = 64 << 10
+	// versionRunesMax is what statistics show of a client's version, for each of its producers and consumers.
+	versionRunesMax = 256
+)
 
 // connectionID counts the connections that a broker has accepted.
 type connectionID uint64
@@ -33,10 +37,13 @@ type connection struct {
 	coordinators map[uint64]bool
 	// spoiled has the producer ids that have lost a send on this connection.
 	spoiled map[wire.ProducerID]struct{}
+	// attachedBytes is what its producers and consumers keep, and watchedBytes what its watchers do.
+	attachedBytes, watchedBytes int
 
 	identity
 	liveness
 	throttle
+	incompleteFrame
 	outflow
 	turn
 	declarations
@@ -63,8 +70,14 @@ func (b *Broker) accept(socket env.Conn) {
 	c.scope.OnClose(func() {
 		b.connections.Delete(id)
 		c.setCharge(0)
+		c.setIncompleteBytes(0)
 	})
 	socket.Start(c.scope, c)
+	if err := c.takePlace(); err != nil {
+		c.refuse(uint64(wire.NoRequest), err)
+		c.hangUp(err)
+		return
+	}
 	c.scope.Every(b.config.KeepAliveInterval, c.keepAlive)
 	c.scope.After(min(b.config.KeepAliveInterval, handshakeTimeout), c.requireHandshake)
 }
@@ -77,7 +90,7 @@ func (c *connection) OnData(data []byte) {
 }
 
 func (c *connection) handleFrames() {
-	for !c.scope.Closed() && !c.turnIsOver() {
+	for isLaterFrame := false; !c.scope.Closed() && !c.turnIsOver(); isLaterFrame = true {
 		frame, whole, err := c.framer.Next()
 		if whole {
 			c.spendTurn(frame.Type)
@@ -86,6 +99,7 @@ func (c *connection) handleFrames() {
 		if err != nil {
 			c.hangUp(err)
 		} else if !whole {
+			c.chargeIncomplete(isLaterFrame)
 			c.reviewReading()
 			return
 		}
@@ -114,13 +128,18 @@ func (c *connection) handle(frame wire.Frame) error {
 		return c.onAck(frame)
 	case pb.BaseCommand_FLOW:
 		return c.onFlow(frame)
+	case pb.BaseCommand_REDELIVER_UNACKNOWLEDGED_MESSAGES:
+		return c.onRedeliver(frame)
 	}
-	command, err := frame.Decode()
-	if err != nil {
-		return err
+	command, refusal, malformed := decode(frame)
+	if malformed != nil {
+		return malformed
 	}
-	if err := c.admit(command); err != nil {
-		return c.refuseCommand(command, err)
+	if refusal == nil {
+		refusal = c.admit(command, frame.CommandBytes())
+	}
+	if refusal != nil {
+		return c.refuseCommand(command, refusal)
 	}
 	return c.handleIfAuthorized(command)
 }
@@ -157,8 +176,6 @@ func (c *connection) handleCommand(command *pb.BaseCommand) error {
 		c.onSubscribe(command.Subscribe)
 	case pb.BaseCommand_CLOSE_CONSUMER:
 		c.onCloseConsumer(command.CloseConsumer)
-	case pb.BaseCommand_REDELIVER_UNACKNOWLEDGED_MESSAGES:
-		c.onRedeliver(command.RedeliverUnacknowledgedMessages)
 	case pb.BaseCommand_GET_LAST_MESSAGE_ID:
 		c.onGetLastMessageID(command.GetLastMessageId)
 	case pb.BaseCommand_SEEK:
@@ -185,7 +202,7 @@ func (c *connection) onConnect(hello *pb.CommandConnect) error {
 }
 
 func (c *connection) welcome(hello *pb.CommandConnect) {
-	c.hello = hello
+	c.hello, hello.ClientVersion = hello, new(fmt.Sprintf("%.*s", versionRunesMax, hello.GetClientVersion()))
 	config := &c.broker.config
 	c.framer.FrameBytesMax = config.MessageBytesMax + wire.FramePaddingBytes
 	c.send(&pb.CommandConnected{
@@ -203,11 +220,12 @@ func (c *connection) client() topic.Client {
 	return topic.Client{Address: c.socket.RemoteAddress(), Version: c.hello.GetClientVersion(), Role: string(c.caller.Role)}
 }
 
-// request runs work that must wait, as a task of the given scope.
-func (c *connection) request(scope *env.Scope, work func(*env.Task)) {
-	c.requests++
+// request runs a command's work that must wait, as a task of the given scope.
+func (c *connection) request(scope *env.Scope, command proto.Message, work func(*env.Task)) {
+	bytes := proto.Size(command)
+	c.requests, c.requestBytes = c.requests+1, c.requestBytes+bytes
 	finish := func() {
-		c.requests--
+		c.requests, c.requestBytes = c.requests-1, c.requestBytes-bytes
 		c.reviewReading()
 	}
 	cancelled := scope.OnClose(finish)

@@ -41,8 +41,12 @@ func (c *connection) onSubscribe(command *pb.CommandSubscribe) {
 	co := &consumer{connection: c, scope: c.scope.Child(), asked: command}
 	co.message = wire.Message{Consumer: id, Epoch: command.GetConsumerEpoch(), HasEpoch: command.ConsumerEpoch != nil}
 	c.consumers[id] = co
-	co.scope.OnClose(func() { delete(c.consumers, id) })
-	c.request(co.scope, func(t *env.Task) {
+	c.keepWhileAttached(co.scope, command, command.Schema)
+	co.scope.OnClose(func() {
+		delete(c.consumers, id)
+		c.forgetStalled(co)
+	})
+	c.request(co.scope, command, func(t *env.Task) {
 		if err := co.attach(t, command); err != nil {
 			c.refuse(command.GetRequestId(), err)
 			co.scope.Close()
@@ -53,13 +57,17 @@ func (c *connection) onSubscribe(command *pb.CommandSubscribe) {
 }
 
 func (co *consumer) attach(t *env.Task, command *pb.CommandSubscribe) error {
-	defer co.connection.holdSchema(command.Schema)()
 	name, err := wire.ParseTopic(command.GetTopic())
 	if err != nil {
 		return err
 	}
 	if err := checkSubscriptionName(command.GetSubscription()); err != nil {
 		return err
+	}
+	if given := command.GetConsumerName(); given != "" {
+		if err := checkName("consumer", given); err != nil {
+			return err
+		}
 	}
 	if err := co.connection.permit(t, auth.OnSubscription(name, command.GetSubscription())); err != nil {
 		return err
@@ -84,7 +92,7 @@ func (co *consumer) answerRepeat(command *pb.CommandSubscribe) {
 	case co.attached == nil || co.closing != nil:
 		c.refuse(request, fmt.Errorf("consumer id %d is still being created or closed", co.message.Consumer))
 	default:
-		c.request(c.scope, func(t *env.Task) {
+		c.request(c.scope, command, func(t *env.Task) {
 			if err := co.attached.Confirm(t); err != nil {
 				c.refuse(request, err)
 				return
@@ -130,7 +138,7 @@ func (c *connection) onCloseConsumer(command *pb.CommandCloseConsumer) {
 	if first {
 		co.closing = &closing{}
 	}
-	c.request(c.scope, func(t *env.Task) {
+	c.request(c.scope, command, func(t *env.Task) {
 		if first {
 			co.close(t)
 		}

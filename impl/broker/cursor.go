@@ -3,6 +3,8 @@ package broker
 import (
 	"time"
 
+	"google.golang.org/protobuf/proto"
+
 	"geminga/impl/env"
 	"geminga/impl/topic"
 	"geminga/impl/wire"
@@ -22,25 +24,37 @@ func (c *connection) onFlow(frame wire.Frame) error {
 	return nil
 }
 
-func (c *connection) onRedeliver(command *pb.CommandRedeliverUnacknowledgedMessages) {
-	co := c.attachedConsumer(wire.ConsumerID(command.GetConsumerId()))
+func (c *connection) onRedeliver(frame wire.Frame) error {
+	var redeliver wire.Redeliver
+	if err := redeliver.Parse(frame); err != nil {
+		return err
+	}
+	co := c.attachedConsumer(redeliver.Consumer)
 	if co == nil {
-		return
+		return nil
 	}
-	if command.ConsumerEpoch != nil {
-		co.message.Epoch, co.message.HasEpoch = max(co.message.Epoch, command.GetConsumerEpoch()), true
+	if redeliver.HasEpoch {
+		co.message.Epoch, co.message.HasEpoch = max(co.message.Epoch, redeliver.Epoch), true
 	}
-	co.attached.Redeliver(command.GetMessageIds())
+	co.attached.Redeliver(redeliver.IDs)
+	return nil
+}
+
+type consumerCommand interface {
+	proto.Message
+	GetConsumerId() uint64
+	GetRequestId() uint64
 }
 
 // consumerRequest runs in the connection's scope, because the consumer's may end as part of the work.
-func (c *connection) consumerRequest(id, request uint64, work func(*env.Task, *consumer) error) {
-	co := c.attachedConsumer(wire.ConsumerID(id))
+func (c *connection) consumerRequest(command consumerCommand, work func(*env.Task, *consumer) error) {
+	id, request := wire.ConsumerID(command.GetConsumerId()), command.GetRequestId()
+	co := c.attachedConsumer(id)
 	if co == nil {
-		c.refuse(request, errNoConsumer(wire.ConsumerID(id)))
+		c.refuse(request, errNoConsumer(id))
 		return
 	}
-	c.request(c.scope, func(t *env.Task) {
+	c.request(c.scope, command, func(t *env.Task) {
 		if err := work(t, co); err != nil {
 			c.refuse(request, err)
 		}
@@ -48,7 +62,7 @@ func (c *connection) consumerRequest(id, request uint64, work func(*env.Task, *c
 }
 
 func (c *connection) onGetLastMessageID(command *pb.CommandGetLastMessageId) {
-	c.consumerRequest(command.GetConsumerId(), command.GetRequestId(), func(t *env.Task, co *consumer) error {
+	c.consumerRequest(command, func(t *env.Task, co *consumer) error {
 		last, markDelete, err := co.attached.LastMessage(t)
 		if err != nil {
 			return err
@@ -64,7 +78,7 @@ func (c *connection) onGetLastMessageID(command *pb.CommandGetLastMessageId) {
 
 // onSeek sends CLOSE_CONSUMER before SUCCESS. Clients finish a seek only by attaching again.
 func (c *connection) onSeek(command *pb.CommandSeek) {
-	c.consumerRequest(command.GetConsumerId(), command.GetRequestId(), func(t *env.Task, co *consumer) error {
+	c.consumerRequest(command, func(t *env.Task, co *consumer) error {
 		if command.MessageId == nil && command.MessagePublishTime == nil {
 			return wire.Errorf(pb.ServerError_NotAllowedError, "a seek needs a message id or a time")
 		}
@@ -77,7 +91,7 @@ func (c *connection) onSeek(command *pb.CommandSeek) {
 }
 
 func (c *connection) onUnsubscribe(command *pb.CommandUnsubscribe) {
-	c.consumerRequest(command.GetConsumerId(), command.GetRequestId(), func(t *env.Task, co *consumer) error {
+	c.consumerRequest(command, func(t *env.Task, co *consumer) error {
 		err := co.attached.Unsubscribe(t, command.GetForce())
 		if err == nil {
 			co.scope.Close()

@@ -3,8 +3,6 @@ package broker
 import (
 	"fmt"
 
-	"google.golang.org/protobuf/proto"
-
 	"geminga/impl/env"
 	"geminga/impl/schema"
 	"geminga/impl/topic"
@@ -12,13 +10,16 @@ import (
 	"geminga/impl/wire/pb"
 )
 
-// declaredBytesMax bounds the schemas that one connection's waiting requests hold.
-const declaredBytesMax = 8 << 20
+// declarations has a connection's requests read stored schemas one at a time. Those may be far larger
+// than the requests, and slow to parse.
+type declarations struct{ fetchingSchema, comparingSchemas env.Gate }
 
-// declarations is what a connection keeps about schemas.
-type declarations struct {
-	declaredBytes  int
-	fetchingSchema env.Gate
+// withSchemas is that of the broker, for a client's request.
+func (c *connection) withSchemas(t *env.Task, name wire.Topic, request func(registry) error) error {
+	return c.broker.withSchemas(t, name, func(r registry) error {
+		r.CompareWithin(&c.comparingSchemas)
+		return request(r)
+	})
 }
 
 // declaredIn returns the schema that a command carries, or nil.
@@ -33,13 +34,6 @@ func declaredIn(command *pb.BaseCommand) *pb.Schema {
 	default:
 		return nil
 	}
-}
-
-// holdSchema counts a command's schema, which may be nil, against the connection until it is released.
-func (c *connection) holdSchema(declared *pb.Schema) (release func()) {
-	size := proto.Size(declared)
-	c.declaredBytes += size
-	return func() { c.declaredBytes -= size }
 }
 
 // takeDeclared removes a schema from its command, which may be kept for long. It gives nil if there is none.
@@ -59,7 +53,7 @@ func (p *producer) withProducersTopic(t *env.Task, name wire.Topic, request func
 		return err
 	}
 	return b.withTopic(t, name, toAttachOrCreate, func(loaded *topic.Topic) (err error) {
-		if p.schemaVersion, err = b.admitProducerSchema(t, name, loaded, s); err != nil {
+		if p.schemaVersion, err = p.connection.admitProducerSchema(t, name, loaded, s); err != nil {
 			return err
 		}
 		return request(loaded)
@@ -77,7 +71,7 @@ func (co *consumer) withConsumersTopic(t *env.Task, name wire.Topic, why purpose
 		return err
 	}
 	return b.withTopic(t, name, why, func(loaded *topic.Topic) error {
-		if err := b.admitConsumerSchema(t, name, loaded, s); err != nil {
+		if err := co.connection.admitConsumerSchema(t, name, loaded, s); err != nil {
 			return err
 		}
 		return request(loaded)
@@ -98,11 +92,11 @@ func (r registry) admitWriter(t *env.Task, s *schema.Parsed) (wire.SchemaVersion
 }
 
 // admitProducerSchema runs within withTopic, which is sent round again if the topic has been deleted.
-func (b *Broker) admitProducerSchema(t *env.Task, name wire.Topic, loaded *topic.Topic, s *schema.Parsed) (number wire.SchemaVersion, err error) {
+func (c *connection) admitProducerSchema(t *env.Task, name wire.Topic, loaded *topic.Topic, s *schema.Parsed) (number wire.SchemaVersion, err error) {
 	if s == nil && !loaded.DemandsSchema() {
 		return wire.NoSchemaVersion, nil
 	}
-	err = b.withSchemas(t, name, func(r registry) (err error) {
+	err = c.withSchemas(t, name, func(r registry) (err error) {
 		if !r.view.exists() {
 			return topic.ErrClosed
 		}
@@ -120,7 +114,7 @@ func unlessClosed(loaded *topic.Topic, err error) error {
 }
 
 // admitConsumerSchema is admitProducerSchema for a consumer, whose schema is added only to a blank topic.
-func (b *Broker) admitConsumerSchema(t *env.Task, name wire.Topic, loaded *topic.Topic, s *schema.Parsed) error {
+func (c *connection) admitConsumerSchema(t *env.Task, name wire.Topic, loaded *topic.Topic, s *schema.Parsed) error {
 	if s == nil {
 		return nil
 	}
@@ -128,9 +122,9 @@ func (b *Broker) admitConsumerSchema(t *env.Task, name wire.Topic, loaded *topic
 	// (3) we find the topic in use with no schema.
 	blank := loaded.Blank()
 	if blank && !name.Persistent() { // Its namesake shares the versions, and may be in use.
-		blank = !b.store.Get(t, schemasKeyOf(name).ListingKey()).Exists()
+		blank = !c.broker.store.Get(t, schemasKeyOf(name).ListingKey()).Exists()
 	}
-	return unlessClosed(loaded, b.withSchemas(t, name, func(r registry) error {
+	return unlessClosed(loaded, c.withSchemas(t, name, func(r registry) error {
 		switch {
 		case !r.view.exists():
 			return topic.ErrClosed
@@ -143,7 +137,7 @@ func (b *Broker) admitConsumerSchema(t *env.Task, name wire.Topic, loaded *topic
 }
 
 func (c *connection) onGetOrCreateSchema(command *pb.CommandGetOrCreateSchema) {
-	c.request(c.scope, func(t *env.Task) {
+	c.request(c.scope, command, func(t *env.Task) {
 		number, err := c.getOrCreateSchema(t, command)
 		if err != nil {
 			c.refuseGetOrCreateSchema(command, err)
@@ -161,12 +155,11 @@ func (c *connection) getOrCreateSchema(t *env.Task, command *pb.CommandGetOrCrea
 	if command.Schema.GetType() == pb.Schema_None {
 		command.Schema = nil
 	}
-	defer c.holdSchema(command.Schema)()
 	s, err := takeDeclared(&command.Schema)
 	if err != nil {
 		return number, err
 	}
-	err = c.broker.withSchemas(t, name, func(r registry) (err error) {
+	err = c.withSchemas(t, name, func(r registry) (err error) {
 		if !r.view.exists() {
 			return errNoTopic(name)
 		}
@@ -183,7 +176,7 @@ func (c *connection) refuseGetOrCreateSchema(command *pb.CommandGetOrCreateSchem
 
 // onGetSchema answers no faster than its client reads, because an answer may be far larger than its request.
 func (c *connection) onGetSchema(command *pb.CommandGetSchema) {
-	c.request(c.scope, func(t *env.Task) {
+	c.request(c.scope, command, func(t *env.Task) {
 		c.fetchingSchema.Enter(t)
 		defer c.fetchingSchema.Leave()
 		for c.socket.Buffered() >= c.broker.config.SendBufferBytes+replyBytesMax {

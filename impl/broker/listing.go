@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"hash/crc32"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -18,11 +17,8 @@ import (
 	"geminga/impl/wire/pb"
 )
 
-const (
-	patternBytesMax = 2048
-	// listedBytesMax bounds the names of one listing.
-	listedBytesMax = 64 << 20
-)
+// listedBytesMax bounds the names of one listing, and what one connection's watchers keep.
+const listedBytesMax = 64 << 20
 
 // Domain selects topics by whether they are persistent.
 type Domain = pb.CommandGetTopicsOfNamespace_Mode
@@ -34,42 +30,29 @@ const (
 	AllDomains    = pb.CommandGetTopicsOfNamespace_ALL
 )
 
-// filter selects topics. A pattern must match all of a name, without its scheme and partition.
+// filter selects topics.
 type filter struct {
 	domain  Domain
-	pattern *regexp.Regexp // Nil matches all.
+	pattern *pattern // Nil matches all.
 }
 
-func compilePattern(text string) (*regexp.Regexp, error) {
-	if len(text) > patternBytesMax {
-		return nil, refusef(ErrInvalid, "a topic pattern has at most %d bytes", patternBytesMax)
-	}
-	text = strings.NewReplacer("non-persistent://", "", "persistent://", "").Replace(text)
-	pattern, err := regexp.Compile(text)
-	if err != nil {
-		return nil, refusef(ErrInvalid, "the topic pattern is not one that RE2 accepts: %v", err)
-	}
-	pattern.Longest()
-	return pattern, nil
-}
-
-func (f filter) matches(name wire.Topic) bool {
+// matches may wait, if there is a pattern.
+func (f filter) matches(t *env.Task, name wire.Topic) bool {
 	if f.domain != AllDomains && name.Persistent() != (f.domain == Persistent) {
 		return false
 	}
-	path := name.Namespace() + "/" + name.Local()
-	return f.pattern == nil || f.pattern.FindString(path) == path
+	return f.pattern == nil || f.pattern.matches(t, name)
 }
 
 // names returns the full names, in order, of the topics and partitions that listings stand for.
-func (f filter) names(items []env.KeyValue) ([]string, error) {
+func (f filter) names(t *env.Task, items []env.KeyValue) ([]string, error) {
 	names, bytes := []string{}, 0
 	for _, item := range items {
 		name, listing, err := decodeListing(item)
 		if err != nil {
 			return nil, err
 		}
-		if listing.Deleted || !f.matches(name) {
+		if listing.Deleted || !f.matches(t, name) {
 			continue
 		}
 		if bytes += len(name.String()) * max(listing.Partitions, 1); bytes > listedBytesMax {
@@ -100,11 +83,11 @@ func (b *Broker) list(t *env.Task, namespace meta.NamespaceName, wanted filter) 
 		return nil, err
 	}
 	items, _ := b.store.List(t, namespace.CatalogPrefix())
-	return wanted.names(items)
+	return wanted.names(t, items)
 }
 
 func (c *connection) onGetTopics(command *pb.CommandGetTopicsOfNamespace) {
-	c.request(c.scope, func(t *env.Task) {
+	c.request(c.scope, command, func(t *env.Task) {
 		c.listing.Enter(t) // A short request must not be able to claim much memory many times over.
 		defer c.listing.Leave()
 		if err := c.listTopics(t, command); err != nil {

@@ -10,7 +10,7 @@ import (
 // Failures use each request's own response type: some clients match no other to it.
 
 func (c *connection) onLookup(command *pb.CommandLookupTopic) {
-	c.request(c.scope, func(t *env.Task) {
+	c.request(c.scope, command, func(t *env.Task) {
 		response := &pb.CommandLookupTopicResponse{RequestId: command.RequestId}
 		found, err := c.broker.lookup(t, command.GetTopic(), command.GetAuthoritative())
 		var owner meta.Presence
@@ -48,7 +48,7 @@ func (b *Broker) lookup(t *env.Task, text string, authoritative bool) (route, er
 }
 
 func (c *connection) onPartitionedMetadata(command *pb.CommandPartitionedTopicMetadata) {
-	c.request(c.scope, func(t *env.Task) {
+	c.request(c.scope, command, func(t *env.Task) {
 		partitions, err := c.broker.partitions(t, command.GetTopic(), command.GetMetadataAutoCreationEnabled())
 		if err != nil {
 			c.refusePartitionedMetadata(command, err)

@@ -8,7 +8,7 @@ import (
 	"geminga/impl/wire/pb"
 )
 
-// nameBytesMax bounds the names of producers and subscriptions, which are kept in snapshots.
+// nameBytesMax bounds the names of producers, consumers and subscriptions, which snapshots and statistics repeat.
 const nameBytesMax = 2048
 
 func checkName(kind, name string) error {
@@ -21,7 +21,7 @@ func checkName(kind, name string) error {
 // ParseNamespace accepts TENANT/NAMESPACE.
 func ParseNamespace(text string) (meta.NamespaceName, error) {
 	if probe, err := wire.ParseTopic("persistent://" + text + "/t"); err != nil || probe.Namespace() != text {
-		return "", refusef(ErrInvalid, "namespace name %.200q: write TENANT/NAMESPACE, each 1 to %d ASCII letters, digits or any of - _ = : .",
+		return "", refusef(ErrInvalid, "namespace name %.200q: write TENANT/NAMESPACE, each 1 to %d ASCII letters, digits or any of - _ = : . but not . or .. alone",
 			text, wire.NamespacePartBytesMax)
 	}
 	return meta.NamespaceName(text), nil

@@ -35,6 +35,13 @@ func (c *connection) writable(to *consumer) bool {
 	return false
 }
 
+// forgetStalled lets go of a consumer that has closed, since a client that does not read may never wake it.
+func (c *connection) forgetStalled(closed *consumer) {
+	if closed.stalled && !c.scope.Closed() {
+		c.stalled = slices.DeleteFunc(c.stalled, func(co *consumer) bool { return co == closed })
+	}
+}
+
 func (c *connection) sendReserve() int {
 	return min(sendReserveBytes, c.broker.config.DispatchBytesMax)
 }

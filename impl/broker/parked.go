@@ -16,9 +16,10 @@ type parking struct {
 	parked      queue.Queue[parkedSend]
 	parkedBytes int
 	// block is what payloads are cut from. A shared one would be kept alive by the slowest producer.
-	block     []byte
-	enlisting bool // A task waits for the first send's enlistment.
-	unparked  env.Signal
+	block         []byte
+	suspended     bool // A task waits for the first send's enlistment, or for the loop's next turn.
+	expandedBytes int  // Of the compressed batches since it last waited for that.
+	unparked      env.Signal
 }
 
 type parkedSend struct {
@@ -59,10 +60,14 @@ func (p *producer) park(send *wire.Send, payload []byte, held int) (err error) {
 
 // OnTurn publishes parked sends in order, until one has to wait.
 func (p *producer) OnTurn() {
-	for p.parked.Len() > 0 && !p.enlisting {
+	for p.parked.Len() > 0 && !p.suspended {
 		if first := p.parked.At(0); first.send.HasTxn && !first.enlistment.Answered() {
-			p.enlisting = true
-			p.scope.Go(p.awaitEnlistment)
+			p.suspend(first.enlistment.Wait)
+			return
+		}
+		if p.expandedBytes >= turnExpandedBytesMax {
+			p.expandedBytes = 0
+			p.suspend(func(t *env.Task) { t.Sleep(0) })
 			return
 		}
 		if !p.attached.TakeTurn() {
@@ -75,10 +80,13 @@ func (p *producer) OnTurn() {
 	}
 }
 
-func (p *producer) awaitEnlistment(t *env.Task) {
-	p.parked.At(0).enlistment.Wait(t)
-	p.enlisting = false
-	p.OnTurn()
+func (p *producer) suspend(wait func(*env.Task)) {
+	p.suspended = true
+	p.scope.Go(func(t *env.Task) {
+		wait(t)
+		p.suspended = false
+		p.OnTurn()
+	})
 }
 
 // unpark returns the first send, whose payload is valid until the next is parked.
@@ -106,6 +114,7 @@ func (p *producer) publishParked(parked *parkedSend) error {
 	if err != nil {
 		return err
 	}
+	p.expandedBytes += metadata.ExpandedBytes()
 	return p.attached.Publish(&parked.send, &payload, &metadata, parked.held)
 }
 

@@ -34,15 +34,15 @@ func TestAConnectionWaitsForItsPasswordAndGetsNothingMeanwhile(t *testing.T) {
 }
 
 func TestEachRenewalOfCredentialsEndsItsConnectionsTurn(t *testing.T) {
-	const mark, renewals = "broker: a connection used up its turn", 10
+	const renewals = 10
 	c := newSecureCluster(t, sim.Options{})
 	r := c.connectAs(one, "stranger")
 	var frames []byte
 	for range renewals {
 		frames = wire.AppendCommand(frames, &pb.CommandAuthResponse{Response: &pb.AuthData{AuthData: []byte(auth.IssueToken(tokenKey, "stranger", 0))}})
 	}
-	before := c.World().Marks()[mark]
+	before := c.World().Marks()[turnMark]
 	r.Write(wire.AppendCommand(frames, &pb.CommandPing{}))
 	r.Expect(pb.BaseCommand_PONG)
-	require.Greater(t, c.World().Marks()[mark]-before, renewals/2)
+	require.Greater(t, c.World().Marks()[turnMark]-before, renewals/2)
 }

@@ -42,11 +42,12 @@ func (c *connection) onProducer(command *pb.CommandProducer) error {
 	}
 	p := &producer{connection: c, scope: c.scope.Child(), id: id, asked: command}
 	c.producers[id] = p
+	c.keepWhileAttached(p.scope, command, command.Schema)
 	p.scope.OnClose(func() {
 		delete(c.producers, id)
 		p.dropParked()
 	})
-	c.request(p.scope, func(t *env.Task) {
+	c.request(p.scope, command, func(t *env.Task) {
 		if err := p.attach(t, command); err != nil {
 			c.refuse(command.GetRequestId(), err)
 			p.scope.Close()
@@ -58,7 +59,6 @@ func (c *connection) onProducer(command *pb.CommandProducer) error {
 }
 
 func (p *producer) attach(t *env.Task, command *pb.CommandProducer) error {
-	defer p.connection.holdSchema(command.Schema)()
 	name, err := wire.ParseTopic(command.GetTopic())
 	if err != nil {
 		return err
@@ -124,7 +124,7 @@ func (p *producer) answerRepeat(command *pb.CommandProducer) {
 	case p.attached == nil || p.closing:
 		c.refuse(request, fmt.Errorf("producer id %d is still being created or closed", p.id))
 	default:
-		c.request(c.scope, func(t *env.Task) {
+		c.request(c.scope, command, func(t *env.Task) {
 			if err := p.attached.Confirm(t); err != nil {
 				c.refuse(request, err)
 				return
@@ -145,7 +145,7 @@ func (c *connection) onCloseProducer(command *pb.CommandCloseProducer) {
 		return
 	}
 	p.closing = true
-	c.request(c.scope, func(t *env.Task) {
+	c.request(c.scope, command, func(t *env.Task) {
 		p.settle(t)
 		p.scope.Close()
 		c.succeed(command.GetRequestId())

@@ -107,7 +107,7 @@ func (b *Broker) listSubscriptions(t *env.Task, name wire.Topic) (*pb.CommandLis
 }
 
 func (c *connection) onListSubscriptions(command *pb.CommandListSubscriptions) {
-	c.request(c.scope, func(t *env.Task) {
+	c.request(c.scope, command, func(t *env.Task) {
 		var listed *pb.CommandListSubscriptionsResponse
 		name, err := wire.ParseTopic(command.GetTopic())
 		if err == nil {
@@ -124,7 +124,7 @@ func (c *connection) onListSubscriptions(command *pb.CommandListSubscriptions) {
 
 func (c *connection) onReplicatedAcks(command *pb.CommandReplicatedAcks) {
 	p := c.producers[wire.ProducerID(command.GetProducerId())]
-	c.request(c.scope, func(t *env.Task) {
+	c.request(c.scope, command, func(t *env.Task) {
 		err := checkSubscriptionName(command.GetSubscription())
 		if p == nil || p.attached == nil {
 			err = cmp.Or(err, refusef(ErrInvalid, "producer id %d is not attached", command.GetProducerId()))
@@ -144,6 +144,9 @@ func (c *connection) onReplicatedAcks(command *pb.CommandReplicatedAcks) {
 func checkSubscriptionName(name string) error {
 	if strings.HasPrefix(name, wire.PulsarReplicatorPrefix) {
 		return wire.Errorf(pb.ServerError_NotAllowedError, "the names of subscriptions that begin with %s are kept for replication", wire.PulsarReplicatorPrefix)
+	}
+	if wire.IsDotSegment(name) {
+		return wire.Errorf(pb.ServerError_NotAllowedError, "a subscription cannot be named %q, which a URL cannot hold", name)
 	}
 	return checkName("subscription", name)
 }

@@ -37,6 +37,7 @@ func (c *connection) onSend(frame wire.Frame) error {
 	payload, err := c.checkSend(frame.Payload, &metadata)
 	held := len(frame.Payload) + sendOverheadBytes
 	c.holdSend(held)
+	c.spendOnExpanding(metadata.ExpandedBytes())
 	switch {
 	case err != nil:
 	case p.mustPark(&send):
@@ -84,7 +85,7 @@ func (c *connection) checkSend(data []byte, metadata *wire.Metadata) (wire.Paylo
 	case err != nil:
 	case payload.ChecksummedBytes() > room:
 		err = fmt.Errorf("the message is larger than maxMessageSize, %d bytes", c.broker.config.MessageBytesMax)
-	case metadata.Messages > 1 && int(metadata.Messages)*memberBytesMin > max(len(payload.Body), int(metadata.UncompressedBytes)):
+	case metadata.Messages > 1 && int(metadata.Messages)*memberBytesMin > max(len(payload.Body), metadata.ExpandedBytes()):
 		err = fmt.Errorf("the batch is too short for the %d messages that it claims", metadata.Messages)
 	}
 	return payload, err

@@ -14,7 +14,7 @@ import (
 // checkLabel accepts the name of a tenant or a cluster.
 func checkLabel(kind, name string) error {
 	if _, err := ParseNamespace(name + "/n"); err != nil {
-		return refusef(ErrInvalid, "%s name %.200q: write 1 to %d ASCII letters, digits or any of - _ = : .", kind, name, wire.NamespacePartBytesMax)
+		return refusef(ErrInvalid, "%s name %.200q: write 1 to %d ASCII letters, digits or any of - _ = : . but not . or .. alone", kind, name, wire.NamespacePartBytesMax)
 	}
 	return nil
 }

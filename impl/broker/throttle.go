@@ -33,6 +33,7 @@ type throttle struct {
 	throttledBytes int  // The part of those which waits for a publish rate.
 	crowding       bool // It has added to them when the broker had no room for more.
 	requests       int
+	requestBytes   int
 	waiting        bool // For the broker's pressure to fall.
 	congested      bool // Waiting for a state log.
 	paused         bool

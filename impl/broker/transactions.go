@@ -4,6 +4,8 @@ import (
 	"crypto/subtle"
 	"errors"
 
+	"google.golang.org/protobuf/proto"
+
 	"geminga/impl/coordinator"
 	"geminga/impl/env"
 	"geminga/impl/wire"
@@ -35,8 +37,8 @@ func (c *connection) handleTxnCommand(command *pb.BaseCommand) error {
 }
 
 // txnRequest runs work, and answers with the code and text of its error, which are nil on success.
-func (c *connection) txnRequest(work func(*env.Task) error, answer func(*pb.ServerError, *string)) {
-	c.request(c.scope, func(t *env.Task) {
+func (c *connection) txnRequest(command proto.Message, work func(*env.Task) error, answer func(*pb.ServerError, *string)) {
+	c.request(c.scope, command, func(t *env.Task) {
 		err := work(t)
 		if err == nil {
 			answer(nil, nil)
@@ -68,7 +70,7 @@ func (c *connection) txnCaller() coordinator.Caller {
 // response. That client also looks a coordinator up again only when its connection closes.
 func (c *connection) onCoordinatorConnect(command *pb.CommandTcClientConnectRequest) {
 	index := command.GetTcId()
-	c.request(c.scope, func(t *env.Task) {
+	c.request(c.scope, command, func(t *env.Task) {
 		err := c.broker.withCoordinator(t, index, true, func(loaded *coordinator.Coordinator) error {
 			if !c.coordinators[index] {
 				c.coordinators[index] = true
@@ -89,7 +91,7 @@ func (c *connection) onCoordinatorConnect(command *pb.CommandTcClientConnectRequ
 
 func (c *connection) onNewTxn(command *pb.CommandNewTxn) {
 	id := wire.TxnID{Most: command.GetTcId()}
-	c.txnRequest(func(t *env.Task) error {
+	c.txnRequest(command, func(t *env.Task) error {
 		return c.broker.withCoordinator(t, id.Most, true, func(loaded *coordinator.Coordinator) error {
 			begun, err := loaded.Begin(t, c.txnCaller(), command.GetTxnTtlSeconds()) // It holds milliseconds.
 			id.Least = begun.Least
@@ -108,7 +110,7 @@ func (c *connection) addParts(t *env.Task, id wire.TxnID, parts []coordinator.Pa
 
 func (c *connection) onAddPartition(command *pb.CommandAddPartitionToTxn) {
 	id := wire.TxnID{Most: command.GetTxnidMostBits(), Least: command.GetTxnidLeastBits()}
-	c.txnRequest(func(t *env.Task) error {
+	c.txnRequest(command, func(t *env.Task) error {
 		var parts []coordinator.Part
 		for _, name := range command.GetPartitions() {
 			parts = append(parts, coordinator.Part{Topic: name})
@@ -123,7 +125,7 @@ func (c *connection) onAddPartition(command *pb.CommandAddPartitionToTxn) {
 
 func (c *connection) onAddSubscription(command *pb.CommandAddSubscriptionToTxn) {
 	id := wire.TxnID{Most: command.GetTxnidMostBits(), Least: command.GetTxnidLeastBits()}
-	c.txnRequest(func(t *env.Task) error {
+	c.txnRequest(command, func(t *env.Task) error {
 		var parts []coordinator.Part
 		for _, s := range command.GetSubscription() {
 			if err := checkName("subscription", s.GetSubscription()); err != nil {
@@ -149,7 +151,7 @@ func commits(action *pb.TxnAction) (bool, error) {
 
 func (c *connection) onEndTxn(command *pb.CommandEndTxn) {
 	id := wire.TxnID{Most: command.GetTxnidMostBits(), Least: command.GetTxnidLeastBits()}
-	c.txnRequest(func(t *env.Task) error {
+	c.txnRequest(command, func(t *env.Task) error {
 		commit, err := commits(command.TxnAction)
 		if err != nil {
 			return err
@@ -163,7 +165,7 @@ func (c *connection) onEndTxn(command *pb.CommandEndTxn) {
 // onEndTxnOnPartition comes from another broker, and ends the topic's acks as well as its sends.
 func (c *connection) onEndTxnOnPartition(command *pb.CommandEndTxnOnPartition) {
 	id := wire.TxnID{Most: command.GetTxnidMostBits(), Least: command.GetTxnidLeastBits()}
-	c.txnRequest(func(t *env.Task) error {
+	c.txnRequest(command, func(t *env.Task) error {
 		commit, err := commits(command.TxnAction)
 		if err != nil {
 			return err
@@ -183,7 +185,7 @@ func (c *connection) onEndTxnOnPartition(command *pb.CommandEndTxnOnPartition) {
 func (c *connection) onTxnStatus(command *pb.CommandTxnStatus) {
 	id := wire.TxnID{Most: command.GetTxnidMostBits(), Least: command.GetTxnidLeastBits()}
 	var status pb.TxnStatus
-	c.txnRequest(func(t *env.Task) (err error) {
+	c.txnRequest(command, func(t *env.Task) (err error) {
 		if command.EnlistTopic == nil {
 			status, err = c.broker.Admin().TxnStatusFor(t, c.caller, id)
 			return err

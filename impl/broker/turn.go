@@ -10,14 +10,17 @@ const (
 	// A send, an ack or a flow counts one, and a command that is decoded in full counts commandWork.
 	turnWorkMax = 2048
 	commandWork = 16
+	// turnExpandedBytesMax is a turn's worth of compressed batches, which deduplication may have to open.
+	turnExpandedBytesMax = 8 << 20
 )
 
 // turn is a connection's share of one turn of the loop.
 type turn struct {
-	began    env.Instant
-	workLeft int
-	yielding bool // The rest of its input waits in the framer for nextTurn.
-	nextTurn *env.Timer
+	began         env.Instant
+	workLeft      int
+	yielding      bool // The rest of its input waits in the framer for nextTurn.
+	nextTurn      *env.Timer
+	expandedBytes int // Of all its compressed batches so far.
 }
 
 func (c *connection) beginTurn() {
@@ -54,6 +57,11 @@ func (c *connection) spendTurn(on pb.BaseCommand_Type) {
 	}
 }
 
+func (c *connection) spendOnExpanding(bytes int) {
+	c.workLeft -= bytes / (turnExpandedBytesMax / turnWorkMax)
+	c.expandedBytes += bytes
+}
+
 func (c *connection) resume() {
 	c.beginTurn()
 	c.yielding = false
@@ -63,8 +71,9 @@ func (c *connection) resume() {
 }
 
 // finishInput handles what a client sent before it hung up, and that was waiting only for its turn.
+// All of that is one turn, so it drops what is behind too much to expand, as if the connection had broken there.
 func (c *connection) finishInput() {
-	for c.yielding && !c.scope.Closed() {
+	for before := c.expandedBytes; c.yielding && !c.scope.Closed() && c.expandedBytes-before < turnExpandedBytesMax; {
 		c.resume()
 	}
 }

@@ -31,6 +31,8 @@ type Config struct {
 	OutcomeRetention time.Duration
 	// OpenMax bounds the unfinished transactions of one coordinator.
 	OpenMax int
+	// PartBytesMax bounds their parts together.
+	PartBytesMax int
 }
 
 // Participants is the way to topics, wherever they are served.

@@ -82,7 +82,7 @@ func (c *Coordinator) Add(t *env.Task, caller Caller, id wire.TxnID, parts []Par
 		err = errEnding(id, tx)
 	}
 	for _, part := range parts {
-		if err == nil && !slices.Contains(tx.parts, part) {
+		if err == nil && !tx.hasPart[part] {
 			err = c.add(tx, part)
 		}
 	}
@@ -91,13 +91,16 @@ func (c *Coordinator) Add(t *env.Task, caller Caller, id wire.TxnID, parts []Par
 
 func (c *Coordinator) add(tx *transaction, part Part) error {
 	topic, err := wire.ParseTopic(part.Topic)
-	switch {
+	switch free := c.Config.PartBytesMax - c.state.partBytes; {
 	case err != nil:
 		return err
 	case !topic.Persistent():
 		return wire.Errorf(pb.ServerError_NotAllowedError, "%s is not persistent, and cannot take part in a transaction", topic)
 	case len(tx.parts) >= partsMax:
 		return wire.Errorf(pb.ServerError_NotAllowedError, "a transaction may touch at most %d partitions and subscriptions", partsMax)
+	case part.bytes() > free || tx.role != "" && c.state.partBytesOf[tx.role] >= free: // Shared out as in checkRoom.
+		return wire.Errorf(pb.ServerError_NotAllowedError,
+			"the transactions under way on coordinator %d touch all the partitions and subscriptions that maxTransactionPartsSizeInMB leaves their role", c.index)
 	}
 	c.record(journal.Record{Kind: kindAdd, Subject: uint64(tx.number), Data: part.encode()})
 	return nil
@@ -110,7 +113,7 @@ func (c *Coordinator) Enlist(t *env.Task, caller Caller, id wire.TxnID, topic wi
 	var err error
 	if status == pb.TxnStatus_TxnOpen {
 		var tx *transaction
-		if tx, err = c.find(caller, id); err == nil && !slices.Contains(tx.topics, topic) {
+		if tx, err = c.find(caller, id); err == nil && !tx.hasTopic[topic] {
 			c.Env.Mark("coordinator: a participant registered itself")
 			err = c.add(tx, Part{Topic: topic.String()})
 		}

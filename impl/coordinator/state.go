@@ -52,6 +52,9 @@ func (p Part) encode() []byte {
 	return []byte(p.Topic + "\x00" + p.Subscription) // A topic's name has no control characters.
 }
 
+// bytes is what it counts against Config.PartBytesMax: its names, and about what else it takes.
+func (p Part) bytes() int { return len(p.Topic) + len(p.Subscription) + 128 }
+
 // transaction is one that has not finished.
 type transaction struct {
 	number  number
@@ -62,6 +65,9 @@ type transaction struct {
 	parts   []Part
 	// topics are the participants. Each is told once, for its sends and its acks together.
 	topics []wire.Topic
+	// These find one among thousands.
+	hasPart  map[Part]bool
+	hasTopic map[wire.Topic]bool
 
 	expiry   *env.Timer
 	finished env.Signal
@@ -80,9 +86,22 @@ type state struct {
 	committed  roaring64.Bitmap
 	forgotten  number // Outcomes below it are no longer kept.
 	milestones []milestone
+
+	// partBytes is the size of all live parts, and partBytesOf that of each role's.
+	partBytes   int
+	partBytesOf map[string]int
 }
 
-func newState() *state { return &state{next: 1, forgotten: 1, heldBy: map[string]int{}} }
+func newState() *state {
+	return &state{next: 1, forgotten: 1, heldBy: map[string]int{}, partBytesOf: map[string]int{}}
+}
+
+func (s *state) countPart(role string, bytes int) {
+	s.partBytes += bytes
+	if s.partBytesOf[role] += bytes; s.partBytesOf[role] == 0 {
+		delete(s.partBytesOf, role)
+	}
+}
 
 func (s *state) status(n number) pb.TxnStatus {
 	tx, live := s.live.Get(n)
@@ -107,6 +126,7 @@ func (s *state) apply(r journal.Record) error {
 		s.live.Set(n, &transaction{
 			number: n, role: string(r.Data), status: pb.TxnStatus_TxnOpen,
 			opened: env.WallTime(r.Offset), timeout: time.Duration(r.Value) * time.Millisecond,
+			hasPart: map[Part]bool{}, hasTopic: map[wire.Topic]bool{},
 		})
 	case kindMilestone:
 		s.milestones = append(s.milestones, milestone{below: n, time: env.WallTime(r.Value)})
@@ -137,9 +157,11 @@ func (s *state) applyTo(tx *transaction, r journal.Record) error {
 		if err != nil {
 			return err
 		}
-		tx.parts = append(tx.parts, Part{Topic: string(spelled), Subscription: string(subscription)})
-		if !slices.Contains(tx.topics, topic) {
-			tx.topics = append(tx.topics, topic)
+		part := Part{Topic: string(spelled), Subscription: string(subscription)}
+		tx.parts, tx.hasPart[part] = append(tx.parts, part), true
+		s.countPart(tx.role, part.bytes())
+		if !tx.hasTopic[topic] {
+			tx.topics, tx.hasTopic[topic] = append(tx.topics, topic), true
 		}
 	case kindCommit:
 		tx.status = pb.TxnStatus_TxnCommitting
@@ -147,6 +169,9 @@ func (s *state) applyTo(tx *transaction, r journal.Record) error {
 		tx.status = pb.TxnStatus_TxnAborting
 	case kindFinish:
 		s.live.Delete(tx.number)
+		for _, part := range tx.parts {
+			s.countPart(tx.role, -part.bytes())
+		}
 		if s.heldBy[tx.role]--; s.heldBy[tx.role] == 0 {
 			delete(s.heldBy, tx.role)
 		}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 	"time"
@@ -81,7 +82,7 @@ func ClusterSettings() Settings {
 			Security:              defaultSecurity(),
 			Topic:                 defaultTopicConfig(),
 			Balancing:             broker.Balancing{Interval: 5 * time.Second, Shed: true, Grace: 5 * time.Minute},
-			Coordinator:           coordinator.Config{OutcomeRetention: 24 * time.Hour, OpenMax: 100_000},
+			Coordinator:           coordinator.Config{OutcomeRetention: 24 * time.Hour, OpenMax: 100_000, PartBytesMax: 64 << 20},
 			MessageBytesMax:       wire.DefaultMessageBytesMax,
 			CacheBytes:            64 << 20,
 			PublishBytesMax:       128 << 20,
@@ -91,6 +92,9 @@ func ClusterSettings() Settings {
 			LoadedTopicsMax:       10_000,
 			CatchUpBytesPerSecond: 128 << 20,
 			AttachmentsMax:        20_000,
+			ConnectionsMax:        math.MaxInt32,
+			HostConnectionsMax:    math.MaxInt32,
+			IncompleteBytesMax:    512 << 20,
 			SessionTTL:            6 * time.Second,
 			KeepAliveInterval:     30 * time.Second,
 			ProbeTimeout:          5 * time.Second,

@@ -31,6 +31,8 @@ type History struct {
 	key    meta.TopicKey
 	stored env.Condition
 	head   meta.Schemas
+	// comparing is passed for each version that a check reads.
+	comparing *env.Gate
 }
 
 // Version is one of a topic's schemas, just as it was first registered.
@@ -42,13 +44,16 @@ type Version struct {
 
 // Read returns the history of a topic, which need not exist.
 func Read(t *env.Task, e *env.Env, key meta.TopicKey) (h *History, err error) {
-	h = &History{env: e, store: meta.NewStore(e), key: key}
+	h = &History{env: e, store: meta.NewStore(e), key: key, comparing: new(env.Gate)}
 	stored := h.store.Get(t, key.SchemasKey())
 	if h.stored = stored.Unchanged(); stored.Exists() {
 		h.head, err = meta.Decode[meta.Schemas](stored)
 	}
 	return h, err
 }
+
+// CompareWithin has its checks take turns with all others that share the gate, so that a turn of the loop has one.
+func (h *History) CompareWithin(gate *env.Gate) { h.comparing = gate }
 
 // Empty reports whether the topic has no schema.
 func (h *History) Empty() bool { return len(h.head.Digests) == 0 }

@@ -71,7 +71,7 @@ func (h *History) check(t *env.Task, s *Parsed, strategy policy.Compatibility, d
 		case d.unchanged:
 			return fmt.Errorf("%w: under %s, it must be the same as version %d", ErrIncompatible, strategy, number)
 		}
-		version, err := h.read(t, number)
+		version, err := h.readInTurn(t, number)
 		if err != nil {
 			return err
 		}
@@ -84,6 +84,12 @@ func (h *History) check(t *env.Task, s *Parsed, strategy policy.Compatibility, d
 		}
 	}
 	return nil
+}
+
+func (h *History) readInTurn(t *env.Task, number wire.SchemaVersion) (Version, error) {
+	h.comparing.Enter(t)
+	defer h.comparing.Leave()
+	return h.read(t, number)
 }
 
 func (d demand) judge(s, stored *Parsed, number wire.SchemaVersion) error {

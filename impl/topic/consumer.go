@@ -62,7 +62,7 @@ func (c *Consumer) Wake() {
 }
 
 // Redeliver gives back the listed entries, or all that the consumer holds if none is listed.
-func (c *Consumer) Redeliver(ids []*pb.MessageIdData) {
+func (c *Consumer) Redeliver(ids []wire.MessageID) {
 	s := c.subscription
 	if !c.attached {
 		return
@@ -72,7 +72,7 @@ func (c *Consumer) Redeliver(ids []*pb.MessageIdData) {
 		offsets = make([]log.Offset, 0, len(ids))
 	}
 	for _, id := range ids {
-		if offset, exact := s.topic.messages.Find(positionOf(wire.MessageIDOf(id))); exact {
+		if offset, exact := s.topic.messages.Find(positionOf(id)); exact {
 			offsets = append(offsets, offset)
 		}
 	}

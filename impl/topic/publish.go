@@ -72,7 +72,7 @@ func (p *Producer) Publish(send *wire.Send, payload *wire.Payload, metadata *wir
 	case verdict == dedup.Straddles:
 		err = p.appendNewMembers(send, payload, metadata)
 	case verdict == dedup.Unclear:
-		err = errors.New("its sequence ids overlap those of an encrypted batch, which cannot be read")
+		err = errors.New("its sequence ids overlap those of a batch that was encrypted, or had too many to keep")
 	default:
 		tp.Env.Mark("topic: duplicate recognised")
 	}

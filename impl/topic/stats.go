@@ -173,18 +173,23 @@ func (tp *Topic) Observe() Stats {
 	return stats
 }
 
-// Stats returns those of an attached consumer and of its subscription.
+// Stats returns those of an attached consumer, and a summary of its subscription.
 func (c *Consumer) Stats() (ConsumerStats, SubscriptionStats) {
-	return c.stats(nil), c.subscription.stats()
+	return c.stats(nil), c.subscription.summary()
 }
 
-func (s *subscription) stats() SubscriptionStats {
+// summary leaves out all that costs more with more consumers.
+func (s *subscription) summary() SubscriptionStats {
 	messages, floor := s.topic.messages, s.Cursor.Floor()
-	stats := SubscriptionStats{
+	return SubscriptionStats{
 		Name: s.Name, Durable: s.durable, Replicated: s.Replicated, Properties: map[string]string{}, Type: s.kind.subType, Sharing: s.kind.sharing,
 		MarkDelete: s.markDelete(), BacklogEntries: s.visibleBacklog(), BacklogBytes: messages.BytesFrom(floor),
 		Delivered: s.delivered.Traffic, Redelivered: s.redelivered.Traffic, Expired: s.expired.Traffic,
 	}
+}
+
+func (s *subscription) stats() SubscriptionStats {
+	stats, floor := s.summary(), s.Cursor.Floor()
 	_ = json.Unmarshal(s.Properties, &stats.Properties) // It fails only if there are none.
 	var draining []dispatch.DrainingSlot
 	switch d := s.dispatcher.(type) {

@@ -107,10 +107,11 @@ type Topic struct {
 
 	enlistments txn.Index[*enlistment] // Those that a coordinator has confirmed.
 	// candidacies await its answer, one for each role: only it knows whose transaction that is.
-	candidacies txn.Index[[]*enlistment]
-	enlisting   int        // Questions to coordinators that are under way.
-	markersEnd  log.Offset // After the newest marker.
-	abandoned   int        // Requests under way whose callers have gone.
+	candidacies  txn.Index[[]*enlistment]
+	enlisting    int            // Questions to coordinators that are under way.
+	enlistingFor map[string]int // The same, by role.
+	markersEnd   log.Offset     // After the newest marker.
+	abandoned    int            // Requests under way whose callers have gone.
 
 	subscriptions btree.Map[string, *subscription]
 	appended      env.Trigger

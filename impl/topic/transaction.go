@@ -54,15 +54,16 @@ func (tp *Topic) enlist(id wire.TxnID, role string) *enlistment {
 	if i := slices.IndexFunc(asking, func(e *enlistment) bool { return e.role == role }); i >= 0 {
 		return asking[i]
 	}
-	if tp.enlisting >= waitsMax {
+	// A role stops once it has as many questions as are left, so that it cannot use up another's.
+	if left := waitsMax - tp.enlisting; left <= 0 || role != "" && tp.enlistingFor[role] >= left {
 		return &enlistment{answered: true, failure: tp.errBusy()}
 	}
 	e := &enlistment{role: role}
-	tp.enlisting++
+	tp.countEnlisting(role, 1)
 	tp.candidacies.Set(id, append(asking, e))
 	tp.scope.Go(func(t *env.Task) {
 		status, err := tp.Coordinators.Enlist(t, id, tp.name, role)
-		if tp.enlisting--; e.answered {
+		if tp.countEnlisting(role, -1); e.answered {
 			tp.Env.Mark("topic: an end overtook the answer to an enlistment")
 			return
 		}
@@ -73,6 +74,16 @@ func (tp *Topic) enlist(id wire.TxnID, role string) *enlistment {
 		}
 	})
 	return e
+}
+
+func (tp *Topic) countEnlisting(role string, change int) {
+	if tp.enlistingFor == nil {
+		tp.enlistingFor = map[string]int{}
+	}
+	tp.enlisting += change
+	if tp.enlistingFor[role] += change; tp.enlistingFor[role] == 0 {
+		delete(tp.enlistingFor, role)
+	}
 }
 
 func (tp *Topic) endCandidacy(id wire.TxnID, ended *enlistment) {

@@ -161,6 +161,33 @@ func (a *Ack) Append(dst []byte) []byte {
 	return frame.end(dst, 0)
 }
 
+// Redeliver is the REDELIVER_UNACKNOWLEDGED_MESSAGES command. The official Go client may fill a frame with its ids.
+type Redeliver struct {
+	Consumer ConsumerID
+	IDs      []MessageID // None stands for all that the consumer holds.
+	Epoch    uint64
+	HasEpoch bool
+}
+
+// Parse overwrites r with the frame's command.
+func (r *Redeliver) Parse(frame Frame) error {
+	*r = Redeliver{}
+	var extra idExtras
+	f := frame.walk(pb.BaseCommand_REDELIVER_UNACKNOWLEDGED_MESSAGES)
+	for f.next() {
+		switch f.number {
+		case 1:
+			r.Consumer = ConsumerID(f.varint())
+		case 2:
+			extra.ackSet = extra.ackSet[:0]
+			r.IDs = append(r.IDs, f.messageID(&extra))
+		case 3:
+			r.Epoch, r.HasEpoch = f.varint(), true
+		}
+	}
+	return f.finish("REDELIVER_UNACKNOWLEDGED_MESSAGES", field1)
+}
+
 // AckResponse is the ACK_RESPONSE command.
 type AckResponse struct {
 	Consumer ConsumerID

@@ -7,6 +7,7 @@ import (
 
 	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protoreflect"
 
 	"geminga/impl/assert"
 	"geminga/impl/wire/pb"
@@ -91,6 +92,29 @@ func (f Frame) DecodeInto(envelope *pb.BaseCommand) error {
 		return malformed(f.Type.String())
 	}
 	return nil
+}
+
+// CommandBytes is the size of the encoded command. Decoded, it may take fifty times as much.
+func (f Frame) CommandBytes() int { return len(f.command) }
+
+// DecodeRequestID is Decode for a command that will be refused: its body has only the request id, if its type has one.
+func (f Frame) DecodeRequestID() *pb.BaseCommand {
+	command := &pb.BaseCommand{Type: f.Type.Enum()}
+	envelope := command.ProtoReflect()
+	slot := envelope.Descriptor().Fields().ByNumber(protowire.Number(f.Type))
+	if slot == nil || slot.Message() == nil {
+		return command
+	}
+	if field := slot.Message().Fields().ByName("request_id"); field != nil {
+		var request uint64
+		for body := f.walk(f.Type); body.next(); {
+			if body.number == field.Number() {
+				request = body.varint()
+			}
+		}
+		envelope.Mutable(slot).Message().Set(field, protoreflect.ValueOfUint64(request))
+	}
+	return command
 }
 
 // walk starts on the body of a frame that must have the given type.

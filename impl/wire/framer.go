@@ -70,6 +70,14 @@ func (f *Framer) shed() {
 // Buffered is the number of bytes that were fed and have not come out as frames.
 func (f *Framer) Buffered() int { return len(f.kept) - f.start + len(f.chunk) }
 
+// HeldBytes is the memory that those bytes occupy, once Next has run out of frames.
+func (f *Framer) HeldBytes() int {
+	if f.Buffered() == 0 {
+		return 0
+	}
+	return cap(f.kept)
+}
+
 // Next returns the next whole frame, if there is one. The frame is valid until the next call of
 // Next or Feed, and no longer than the chunk. After an error the stream is of no further use.
 func (f *Framer) Next() (frame Frame, ok bool, err error) {

@@ -49,6 +49,14 @@ func (m *Metadata) Parse(encoded []byte) error {
 	return f.finish("message metadata", field1|field2|field3)
 }
 
+// ExpandedBytes is what opening a compressed batch may cost. It is zero for anything else.
+func (m *Metadata) ExpandedBytes() int {
+	if !m.IsBatch || m.Compression == pb.CompressionType_NONE {
+		return 0
+	}
+	return int(min(m.UncompressedBytes, UncompressedBytesMax))
+}
+
 func (m *Metadata) take(f *fields) {
 	switch f.number {
 	case 1:

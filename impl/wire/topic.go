@@ -64,6 +64,9 @@ func topicDefect(scheme string, parts []string) string {
 		return "a tenant or namespace is 1 to " + strconv.Itoa(NamespacePartBytesMax) + " ASCII letters, digits or any of - _ = : ."
 	}
 	base, _ := cutPartition(parts[2])
+	if IsDotSegment(parts[0]) || IsDotSegment(parts[1]) || IsDotSegment(base) {
+		return "no part may be . or .., which a URL cannot hold"
+	}
 	if strings.TrimSpace(base) == "" || len(base) > LocalNameBytesMax {
 		return "its last part must not be blank, or longer than " + strconv.Itoa(LocalNameBytesMax) + " bytes"
 	}
@@ -72,6 +75,9 @@ func topicDefect(scheme string, parts []string) string {
 	}
 	return ""
 }
+
+// IsDotSegment reports whether HTTP clients would take a name in a path for a directory, and so act on something else.
+func IsDotSegment(name string) bool { return name == "." || name == ".." }
 
 func validNamespacePart(part string) bool {
 	return part != "" && len(part) <= NamespacePartBytesMax && !strings.ContainsFunc(part, func(r rune) bool {

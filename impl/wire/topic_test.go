@@ -17,6 +17,7 @@ func TestTopicSpellings(t *testing.T) {
 		{"t", "persistent://public/default/t", "public/default", NoPartition},
 		{"a/b/t-partition-12", "persistent://a/b/t-partition-12", "a/b", 12},
 		{"non-persistent://a/b/café au lait", "non-persistent://a/b/café au lait", "a/b", NoPartition},
+		{".../.b/..t", "persistent://.../.b/..t", ".../.b", NoPartition},
 		{"t-partition-01", "persistent://public/default/t-partition-01", "public/default", NoPartition},
 		{"t-partition-0-DLQ", "persistent://public/default/t-partition-0-DLQ", "public/default", NoPartition},
 		{"t-partition-2147483648", "persistent://public/default/t-partition-2147483648", "public/default", NoPartition},
@@ -40,6 +41,7 @@ func TestTopicSpellings(t *testing.T) {
 func TestInvalidTopicNames(t *testing.T) {
 	for _, text := range []string{
 		"", " ", "a/t", "a/b/", "/b/t", "a//t", "a/b/c/t", "http://a/b/t", "persistent://t", "a b/c/t", "é/c/t", "t\n", "t\xff",
+		".", "..", "..-partition-0", "../b/t", "a/./t",
 		"-partition-0", strings.Repeat("t", LocalNameBytesMax+1), strings.Repeat("a", NamespacePartBytesMax+1) + "/b/t",
 	} {
 		_, err := ParseTopic(text)

@@ -12,6 +12,13 @@ import (
 	"geminga/impl/wire/pb"
 )
 
+// The ids that a batch skips are stored with it, and stay in its producer's mark. They may take idsBytesFree,
+// and idsPerBodyByte for each byte that was sent, so that a body which compresses well cannot claim much memory.
+const (
+	idsBytesFree   = 16 << 10
+	idsPerBodyByte = 4
+)
+
 // Inspector finds the sequence ids of sends. The zero value is ready to use.
 type Inspector struct {
 	decompressor wire.Decompressor
@@ -29,7 +36,7 @@ func (in *Inspector) Inspect(h *entry.Header, send *wire.Send, metadata *wire.Me
 	if metadata.Messages == 1 || s.Last == unbroken {
 		return nil
 	}
-	body, err := in.decompressor.Open(metadata, body)
+	opened, err := in.decompressor.Open(metadata, body)
 	if errors.Is(err, wire.ErrEncrypted) {
 		s.Last = max(s.Last, unbroken)
 		h.Flags |= entry.Guessed
@@ -38,7 +45,11 @@ func (in *Inspector) Inspect(h *entry.Header, send *wire.Send, metadata *wire.Me
 	if err != nil {
 		return err
 	}
-	return in.readMembers(s, metadata.Messages, body)
+	if err = in.readMembers(s, metadata.Messages, opened); len(s.IDs) > idsBytesFree+idsPerBodyByte*len(body) {
+		s.IDs = nil
+		h.Flags |= entry.Guessed
+	}
+	return err
 }
 
 func (in *Inspector) readMembers(s *entry.Sequences, members int32, body []byte) (err error) {

@@ -49,7 +49,7 @@ const (
 	Deduplicated
 	// Sequenced comes with Sequences.
 	Sequenced
-	// Guessed means that the ids inside the batch could not be read.
+	// Guessed means that the ids inside the batch could not be read, or were too many to keep.
 	Guessed
 	// InTxn comes with Txn.
 	InTxn
