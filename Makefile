@@ -1,6 +1,6 @@
-# Every task needs only Go and make, but for five: chaos needs strace, lint needs Python with pip,
-# bench needs a JDK and Maven, pipelines needs those and MariaDB, and clients, which is part of compat,
-# needs those two and that Python.
+# Every task needs only Go and make, but for six: race needs a C compiler, chaos needs strace, lint needs
+# Python with pip, bench needs a JDK and Maven, pipelines needs those and MariaDB, and clients, which is
+# part of compat, needs a JDK, Maven and that Python.
 
 GOLANGCI_LINT_VERSION := 2.15.0
 GOLANGCI_LINT := $(CURDIR)/bin/golangci-lint
@@ -28,7 +28,7 @@ SEEDS ?= 1..10000
 
 export CGO_ENABLED ?= 0
 
-.PHONY: help build release run cluster test test-packages test-processes lint linter sim coverage mutants bench chaos isolation failover compat clients pipelines growth generate
+.PHONY: help build release run cluster test test-packages test-processes race lint linter sim coverage mutants bench chaos isolation failover compat clients pipelines growth generate
 
 help: ## List the tasks
 	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "  make %-9s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -63,6 +63,10 @@ test-packages:
 # The test cache cannot see the source of a binary that a test builds, hence -count=1.
 test-processes:
 	cd cmd/interop && go test -count=1 -timeout 10m ./...
+
+# Only these packages share memory between goroutines: a node has one thread.
+race: ## Run the tests of the host, the server and the blocking client under the race detector
+	CGO_ENABLED=1 RAPID_SEED=$(RAPID_SEED) go test -race -timeout 10m ./impl/host/... ./impl/server/... ./impl/pulsar $(ARGS)
 
 lint: linter $(RUFF) ## Check formatting, and run go vet, golangci-lint and ruff
 	@unformatted=$$("$$(go env GOROOT)/bin/gofmt" -l .) && test -z "$$unformatted" || { echo "run gofmt on:" $$unformatted; exit 1; }
