@@ -2,7 +2,9 @@ package scenario
 
 import (
 	"bytes"
+	"fmt"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -20,29 +22,41 @@ import (
 	"geminga/sim/world"
 )
 
-// site is one of two clusters that replicate the default namespace to each other.
+// site is one of several clusters that replicate the default namespace to each other.
 type site struct {
 	*story
 	server, name string
 }
 
 func twoClusters(t *testing.T, settings ...string) (east, west site) {
-	home := begin(t, append(settings, "clusterName=east")...)
-	away := *home
-	away.Cluster = home.AddCluster("west", settings...)
-	east, west = site{home, "broker-1", "east"}, site{&away, "west", "west"}
-	for _, pair := range [][2]site{{east, west}, {west, east}} {
-		pair[0].admin(func(t *env.Task, a *broker.Admin) error {
-			return a.CreateCluster(t, pair[1].name, meta.KnownCluster{BrokerServiceURL: "pulsar://" + pair[1].server + ":6650"})
-		})
-		pair[0].admin(func(task *env.Task, a *broker.Admin) error {
-			both := func(rules *policy.Set) { rules.Replication = new(policy.Names("east,west")) }
-			require.ErrorContains(t, a.ChangeNamespacePolicies(task, wire.DefaultNamespace, both), "not among the allowed clusters")
-			return a.UpdateTenant(task, "public", meta.Tenant{AllowedClusters: []string{"east", "west"}})
-		})
-		pair[0].change(func(rules *policy.Set) { rules.Replication = new(policy.Names("east,west")) })
+	sites := clusters(t, []string{"east", "west"}, settings...)
+	return sites[0], sites[1]
+}
+
+func clusters(t *testing.T, names []string, settings ...string) []site {
+	home := begin(t, append(settings, "clusterName="+names[0])...)
+	sites := []site{{home, "broker-1", names[0]}}
+	for _, name := range names[1:] {
+		away := *home
+		away.Cluster = home.AddCluster(name, settings...)
+		sites = append(sites, site{&away, name, name})
 	}
-	return east, west
+	toAll := func(rules *policy.Set) { rules.Replication = new(policy.Names(strings.Join(names, ","))) }
+	for _, s := range sites {
+		for _, other := range sites {
+			if other != s {
+				s.admin(func(t *env.Task, a *broker.Admin) error {
+					return a.CreateCluster(t, other.name, meta.KnownCluster{BrokerServiceURL: "pulsar://" + other.server + ":6650"})
+				})
+			}
+		}
+		s.admin(func(task *env.Task, a *broker.Admin) error {
+			require.ErrorContains(t, a.ChangeNamespacePolicies(task, wire.DefaultNamespace, toAll), "not among the allowed clusters")
+			return a.UpdateTenant(task, "public", meta.Tenant{AllowedClusters: names})
+		})
+		s.change(toAll)
+	}
+	return sites
 }
 
 func (s site) admin(call func(*env.Task, *broker.Admin) error) {
@@ -312,4 +326,59 @@ func TestAMessageThatFillsTheFramesPaddingIsReplicated(t *testing.T) {
 	got, large := west.Subscribe(west.topic, "s"), string(bytes.Repeat([]byte("x"), 1024+wire.FramePaddingBytes-600))
 	east.producer("p").publish(large)
 	require.Equal(t, []string{large}, got.Drain())
+}
+
+func TestAClusterThatAdoptedASubscriptionDoesNotStartAThirdTooLate(t *testing.T) {
+	sites := clusters(t, []string{"east", "west", "north"})
+	east, west, north := sites[0], sites[1], sites[2]
+	consumer := east.Subscribe(east.topic, "s")
+	north.Subscribe(north.topic, "all").Close()
+	east.Publish(east.topic, "a")
+	east.Advance(10 * time.Minute) // The west has no subscription, and so trims its copy.
+
+	east.Partition(east.server, north.server)
+	east.admin(func(t *env.Task, a *broker.Admin) error { return a.SetReplicated(t, east.parsed(), "s", true) })
+	east.Advance(30 * time.Second)
+	require.Empty(t, west.Subscribe(west.topic, "s").Drain())
+	north.admin(func(task *env.Task, a *broker.Admin) error {
+		stats, err := a.Stats(task, north.parsed())
+		require.Len(t, stats.Subscriptions, 2, "the west has told the north of it")
+		return err
+	})
+	require.Equal(t, []string{"a"}, consumer.Drain())
+	require.Equal(t, []string{"a"}, north.Subscribe(north.topic, "s").Drain())
+}
+
+func TestAnAckIsToldAlsoWhenTheTTLHasMovedTheReplicatorPastItsEntry(t *testing.T) {
+	east, west := twoClusters(t)
+	consumer := east.replicated()
+	east.change(func(rules *policy.Set) { rules.TTL = new(time.Second) })
+	east.Advance(5 * time.Second)
+	slow := west.Machine(west.server).Disk().Slow(10 * time.Second)
+	east.Publish(east.topic, "a")
+	consumer.AckThrough("a")
+	east.Advance(5 * time.Second)
+	require.EqualValues(t, 1, east.replicator().Expired.Messages, "it expired before its receipt came")
+	slow.End()
+	east.Advance(30 * time.Second)
+	east.Crash(east.server)
+	require.Equal(t, []string{"a"}, west.Subscribe(west.topic, "all").Drain())
+	require.Empty(t, west.Subscribe(west.topic, "s").Drain())
+}
+
+func TestAPartitionThatAReplicatorAddedKeepsALocalProducersMessages(t *testing.T) {
+	west := begin(t, "clusterName=west")
+	partition := func(index int) *story { return west.about(fmt.Sprint(west.topic, "-partition-", index)) }
+	replicateTo := func(index, partitions int) {
+		partition(index).producer(wire.ReplicatorPrefix+"east.1", func(c *pb.CommandProducer) {
+			c.Metadata = wire.Passport{From: "east", To: "west", Partitions: partitions}.Pairs()
+		})
+	}
+	replicateTo(0, 1)
+	partition(0).subscribe()
+	replicateTo(1, 3)
+
+	unvisited := partition(2)
+	unvisited.publish("a", "b", "c")
+	require.Equal(t, []string{"a", "b", "c"}, unvisited.consumer(exclusive, fromLatest).drain())
 }
