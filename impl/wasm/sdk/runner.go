@@ -2,12 +2,7 @@
 
 package sdk
 
-import (
-	"slices"
-	"time"
-
-	"geminga/impl/wasm/abi"
-)
+import "geminga/impl/wasm/abi"
 
 // A string crosses as its address and its length.
 
@@ -47,13 +42,14 @@ func process(size uint32) {
 	}
 }
 
-func messageOf(m abi.Message) Message {
-	message := Message{Topic: string(m.Topic), Key: string(m.Key), OrderingKey: string(m.OrderingKey), Value: m.Value, Properties: map[string]string{}}
-	if m.EventTime != 0 {
-		message.EventTime = time.UnixMilli(m.EventTime)
+func stateValue(key string) []byte { return fetch(stateGet(key)) }
+
+// fetch returns what the runner has offered.
+func fetch(size uint32) []byte {
+	if size == 0 {
+		return nil
 	}
-	for pair := range slices.Chunk(m.Properties, 2) {
-		message.Properties[string(pair[0])] = string(pair[1])
-	}
-	return message
+	buffer := make([]byte, size)
+	take(&buffer[0])
+	return buffer
 }

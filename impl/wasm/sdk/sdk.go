@@ -1,5 +1,3 @@
-//go:build wasip1
-
 // Package sdk is what a function that is written in Go imports. Register a handler in init, since
 // main never runs, and build with
 //
@@ -8,6 +6,8 @@
 // If the handler returns an error or panics, or a call to this package breaks a rule, all that it
 // has emitted and stored for that message is dropped. Package variables are not state: they are
 // neither shared nor kept, and a failure does not undo a change to them.
+//
+// On any other platform, Try runs the handler for a unit test.
 package sdk
 
 import (
@@ -40,19 +40,10 @@ func Handle(handle func(Message) error) { handler = handle }
 func Emit(message Message) { EmitTo("", message) }
 
 // EmitTo publishes a message to one of the outputs.
-func EmitTo(output string, message Message) {
-	m := abi.Message{Topic: []byte(output), Key: []byte(message.Key), OrderingKey: []byte(message.OrderingKey), Value: message.Value}
-	if !message.EventTime.IsZero() {
-		m.EventTime = message.EventTime.UnixMilli()
-	}
-	for _, name := range slices.Sorted(maps.Keys(message.Properties)) {
-		m.Properties = append(m.Properties, []byte(name), []byte(message.Properties[name]))
-	}
-	emit(string(m.Append(nil)))
-}
+func EmitTo(output string, message Message) { emit(string(encode(output, message))) }
 
 // Get returns the value of a key in the state of the message's partition, or nil.
-func Get(key string) []byte { return fetch(stateGet(key)) }
+func Get(key string) []byte { return stateValue(key) }
 
 // Put sets the value of a key, which must not be empty. An empty value deletes it.
 func Put(key string, value []byte) { statePut(key, string(value)) }
@@ -63,12 +54,24 @@ func Delete(key string) { Put(key, nil) }
 // Add adds to a counter, and returns the sum. A counter is a value in decimal digits, and starts at zero.
 func Add(key string, amount int64) int64 { return stateAdd(key, amount) }
 
-// fetch returns what the runner has offered.
-func fetch(size uint32) []byte {
-	if size == 0 {
-		return nil
+func encode(topic string, message Message) []byte {
+	m := abi.Message{Topic: []byte(topic), Key: []byte(message.Key), OrderingKey: []byte(message.OrderingKey), Value: message.Value}
+	if !message.EventTime.IsZero() {
+		m.EventTime = message.EventTime.UnixMilli()
 	}
-	buffer := make([]byte, size)
-	take(&buffer[0])
-	return buffer
+	for _, name := range slices.Sorted(maps.Keys(message.Properties)) {
+		m.Properties = append(m.Properties, []byte(name), []byte(message.Properties[name]))
+	}
+	return m.Append(nil)
+}
+
+func messageOf(m abi.Message) Message {
+	message := Message{Topic: string(m.Topic), Key: string(m.Key), OrderingKey: string(m.OrderingKey), Value: m.Value, Properties: map[string]string{}}
+	if m.EventTime != 0 {
+		message.EventTime = time.UnixMilli(m.EventTime)
+	}
+	for pair := range slices.Chunk(m.Properties, 2) {
+		message.Properties[string(pair[0])] = string(pair[1])
+	}
+	return message
 }
