@@ -121,7 +121,7 @@ func (s *Settings) healTable() []setting {
 	return []setting{
 		{"autoRecoveryDaemonEnabled", flag(&s.broker.Heals), "Whether a broker takes its turn at restoring missing copies."},
 		{"lostBookieRecoveryDelay", newSpecial(duration{&h.LostAfter, time.Second}, &h.LostAfter, 0, never), "How long a bookie may be without its lease, or answer nothing, before its copies are made elsewhere. 0: not at all. -1: no limit."},
-		{"lostBookieRemovalDelay", duration{&h.ForgetAfter, time.Second}.orOff(never), "How long a lost bookie may be away and still come back with its disk. 0 or -1: no limit."},
+		{"lostBookieRemovalDelaySeconds", duration{&h.ForgetAfter, time.Second}.orOff(never), "How long a lost bookie may be away and still come back with its disk. 0 or -1: no limit."},
 		{"openLedgerRereplicationGracePeriod", duration{&h.OpenGrace, time.Millisecond}, "How long an open ledger that needs repair is left to its owner before it is closed."},
 		{"replicationCheckIntervalMillis", duration{&h.Interval, time.Millisecond}, "Time between looks for ledgers to repair."},
 		{"replicationRateByBytes", size[int64]{&h.BytesPerSecond, 1, 1 << 40}.orOff(1 << 40), "The most that the cluster copies in a second, and that a bookie reads to repair itself. 0 or -1: no limit."},

@@ -14,6 +14,9 @@ import (
 
 const defaultBatchMessagesMax = 1000
 
+// incomparable keeps programs from using == on a struct, which may then gain a field of any type.
+type incomparable [0]func()
+
 // ClientOptions describe a client. Only URL is required.
 type ClientOptions struct {
 	// URL is pulsar://HOST[:PORT] or pulsar+ssl://HOST[:PORT], with commas between several hosts.
@@ -103,6 +106,8 @@ type ProducerOptions struct {
 	// InitialSubscription, if set, is created at the first stored message unless it exists. It keeps
 	// what is sent for a consumer that has yet to come.
 	InitialSubscription string
+
+	_ incomparable
 }
 
 func (o *ProducerOptions) inner() client.ProducerOptions {
@@ -207,4 +212,6 @@ type ReaderOptions struct {
 	ReadCompacted bool
 	// ReceiverQueue is how many messages the broker may send ahead. Zero means 1000.
 	ReceiverQueue int
+
+	_ incomparable
 }

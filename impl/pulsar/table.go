@@ -16,6 +16,8 @@ type TableViewOptions struct {
 	Topic string
 	// TrackChanges keeps the keys that have changed, for Changes.
 	TrackChanges bool
+
+	_ incomparable
 }
 
 // TableView holds the latest value of each key of a topic, and follows it. An empty value deletes

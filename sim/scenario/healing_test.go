@@ -112,7 +112,7 @@ func TestAWipedBookieIsRefilledAndItsOldIdIsForgotten(t *testing.T) {
 }
 
 func TestABookieThatWasRemovedWhileAwayRefusesToStart(t *testing.T) {
-	s := beginWithBookies(t, 4, "lostBookieRecoveryDelay=5", "lostBookieRemovalDelay=30")
+	s := beginWithBookies(t, 4, "lostBookieRecoveryDelay=5", "lostBookieRemovalDelaySeconds=30")
 	s.backlog(55)
 	old := s.bookie("bookie-1").ID
 	s.Crash("bookie-1")

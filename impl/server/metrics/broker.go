@@ -19,7 +19,7 @@ func (o output) broker(b *broker.Observation) {
 	o.put(gauge, "geminga_under_replicated_ledgers", "Ledgers that await repair. Only the healing broker counts them.", float64(b.Healing.Marked))
 	o.put(gauge, "geminga_unrepairable_ledgers", "Those of them with an entry that has no intact copy.", float64(b.Healing.Unreadable))
 	o.put(counter, "geminga_broker_repaired_ledgers_total", "Ledgers that this broker has found or made whole.", float64(b.Healing.RepairedLedgers))
-	o.put(counter, "geminga_broker_replicated_bytes_total", "Bytes that it has copied for that.", float64(b.Healing.CopiedBytes))
+	o.put(counter, "geminga_broker_repaired_bytes_total", "Bytes that it has copied for that.", float64(b.Healing.CopiedBytes))
 	for i := range b.Topics {
 		t := &b.Topics[i]
 		o.with("namespace", t.Name.Namespace()).with("topic", t.Name.String()).topic(&t.Stats)
