@@ -28,7 +28,7 @@ SEEDS ?= 1..10000
 
 export CGO_ENABLED ?= 0
 
-.PHONY: help build release run cluster test test-packages test-processes race lint linter sim coverage mutants bench chaos isolation failover compat clients pipelines growth generate
+.PHONY: help build release run cluster test test-packages test-processes race lint linter sim coverage mutants bench chaos isolation failover compat clients pipelines growth surface generate
 
 help: ## List the tasks
 	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "  make %-9s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -120,6 +120,9 @@ pipelines: ## Run the connectors and functions against MariaDB, Kafka and Flink,
 
 growth: ## Compare memory and recovery after ten thousand and a million transactions
 	go test ./impl/server -v -run '^$$' -bench AMillionTransactions -benchtime 1x
+
+surface: ## Add what is new to the lists in docs/surface, which every later build must then keep
+	GEMINGA_RENEW_SURFACE=1 go test -count=1 -run '^TestTheSurfaceIsKept$$' ./cmd/architecture ./cmd/geminga ./impl/server/...
 
 generate: ## Regenerate the protobuf code
 	go generate ./...

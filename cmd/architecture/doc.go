@@ -1,3 +1,4 @@
-// Package architecture has only tests. They hold the source to two rules that the compiler does
-// not: imports point down the list of layers, and the code that the simulator runs is deterministic.
+// Package architecture has only tests. They hold the source to rules that the compiler does not:
+// imports point down the list of layers, the code that the simulator runs is deterministic, the public
+// packages keep their API and show no inner type, and the others export only what is needed.
 package architecture

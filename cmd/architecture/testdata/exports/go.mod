@@ -1,0 +1,3 @@
+module geminga
+
+go 1.26.0

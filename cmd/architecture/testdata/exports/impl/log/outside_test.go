@@ -1,0 +1,5 @@
+package log_test
+
+import "geminga/impl/log"
+
+var _ = log.ForAnOutsideTest

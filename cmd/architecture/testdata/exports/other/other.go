@@ -1,0 +1,5 @@
+package other
+
+import "geminga/impl/log"
+
+var _ = log.ForAnotherModule
