@@ -1,8 +1,6 @@
 package server
 
 import (
-	"bytes"
-	"encoding/binary"
 	"encoding/hex"
 	"errors"
 	"fmt"
@@ -10,7 +8,9 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"unicode/utf16"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 
 	"geminga/impl/node"
 )
@@ -25,10 +25,13 @@ type property struct {
 // leaves the default or, for a plain port that has a TLS one, turns the listener off.
 func (c *Config) ReadFile(path string) (ignored []string, err error) {
 	content, err := os.ReadFile(path)
+	if err == nil {
+		content, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), content)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("read configuration: %w", err)
 	}
-	properties, err := parseProperties(decodeText(content))
+	properties, err := parseProperties(string(content))
 	if err != nil {
 		return nil, fmt.Errorf("%s, %w", path, err)
 	}
@@ -48,30 +51,10 @@ func (c *Config) ReadFile(path string) (ignored []string, err error) {
 	return ignored, nil
 }
 
-// decodeText undoes what editors do on saving: byte order marks, UTF-16 and line endings.
-func decodeText(content []byte) string {
-	text := string(content)
-	switch {
-	case bytes.HasPrefix(content, []byte{0xff, 0xfe}):
-		text = decodeUTF16(content, binary.LittleEndian)
-	case bytes.HasPrefix(content, []byte{0xfe, 0xff}):
-		text = decodeUTF16(content, binary.BigEndian)
-	}
-	return strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(strings.TrimPrefix(text, "\ufeff"))
-}
-
-func decodeUTF16(content []byte, order binary.ByteOrder) string {
-	units := make([]uint16, len(content)/2)
-	for i := range units {
-		units[i] = order.Uint16(content[2*i:])
-	}
-	return string(utf16.Decode(units))
-}
-
 // parseProperties reads the part of Java's properties format that configuration files use.
 func parseProperties(text string) ([]property, error) {
 	var properties []property
-	lines := strings.Split(text, "\n")
+	lines := strings.Split(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text), "\n")
 	for i := 0; i < len(lines); i++ {
 		line, number := strings.TrimSpace(strings.TrimPrefix(lines[i], "\ufeff")), i+1 // Joined files have several marks.
 		if strings.ContainsRune(line, 0) {
@@ -103,8 +86,9 @@ func unescape(value string) string {
 		if escaped[1] != 'u' {
 			return escaped[1:]
 		}
-		units, _ := hex.DecodeString(strings.ReplaceAll(escaped, `\u`, "")) // The pattern has checked the digits.
-		return decodeUTF16(units, binary.BigEndian)
+		units, _ := hex.DecodeString(strings.ReplaceAll(escaped, `\u`, ""))                         // The pattern has checked the digits.
+		decoded, _ := unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM).NewDecoder().Bytes(units) // It replaces what is not valid.
+		return string(decoded)
 	})
 }
 

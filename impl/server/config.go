@@ -47,6 +47,8 @@ type Config struct {
 	etcd         etcd.Config
 	portKeys     portKeys
 	tls          tlsSettings
+
+	httpConnectionsMax int
 }
 
 type role int
@@ -82,6 +84,8 @@ func StandaloneConfig() Config {
 		etcd:         etcd.DefaultConfig(),
 		portKeys:     portKeys{protocol: "brokerServicePort", http: "webServicePort"},
 		tls:          defaultTLSSettings(),
+
+		httpConnectionsMax: defaultHTTPConnectionsMax,
 	}
 }
 
@@ -136,6 +140,8 @@ func (c *Config) Set(key, value string) error {
 		err = setMebibytes(&c.cacheBytes, value)
 	case "exposeTopicLevelMetricsInPrometheus":
 		err = setSwitch(&c.topicMetrics, value)
+	case "maxHttpServerConnections":
+		err = setLimit(&c.httpConnectionsMax, value)
 	case "etcdTlsEnabled":
 		err = setSwitch(&c.etcd.TLS, value)
 	case "etcdTlsTrustCertsFilePath":
@@ -183,6 +189,7 @@ func (c *Config) Describe() []Setting {
 		{Key: "ledgerDirectories", Value: strings.Join(c.ledgerDirs, ","), Meaning: "Directories on other disks, with commas between, to which a bookie moves sealed data."},
 		{Key: "dbStorage_readAheadCacheMaxSizeMb", Value: strconv.FormatInt(c.cacheBytes>>20, 10), Meaning: "A bookie's memory for catch-up reads."},
 		{Key: "exposeTopicLevelMetricsInPrometheus", Value: strconv.FormatBool(c.topicMetrics), Meaning: "Whether /metrics has series for each loaded topic and subscription."},
+		{Key: "maxHttpServerConnections", Value: strconv.Itoa(c.httpConnectionsMax), Meaning: "Connections of each HTTP listener, past which the longest idle is closed. 0 or -1: no limit."},
 		{Key: "etcdTlsEnabled", Value: strconv.FormatBool(c.etcd.TLS), Meaning: "Whether to reach etcd over TLS. Any of the next three implies it."},
 		{Key: "etcdTlsTrustCertsFilePath", Value: c.etcd.TrustFile, Meaning: "A PEM file of the authorities to trust, in place of the system's."},
 		{Key: "etcdTlsCertificateFilePath", Value: c.etcd.CertificateFile, Meaning: "The client certificate, which is read again for each connection."},
@@ -259,6 +266,17 @@ func setMebibytes(bytes *int64, value string) error {
 		return fmt.Errorf("%q is not a number of mebibytes from 1 to %d", value, mebibytesMax)
 	}
 	*bytes = mebibytes << 20
+	return nil
+}
+
+func setLimit(most *int, value string) error {
+	count, err := strconv.ParseInt(value, 10, 32)
+	if err != nil || count < -1 {
+		return fmt.Errorf("%q is not a number from 1 to %d, or 0 or -1 for no limit", value, math.MaxInt32)
+	}
+	if *most = int(count); count < 1 {
+		*most = math.MaxInt32
+	}
 	return nil
 }
 

@@ -2,6 +2,7 @@ package server
 
 import (
 	"cmp"
+	"container/list"
 	"context"
 	"errors"
 	"fmt"
@@ -80,7 +81,7 @@ func (s *Server) serveHTTP(config Config, routes *http.ServeMux, guard rest.Guar
 		if address == "" {
 			return nil
 		}
-		web, err := startShell(address, source, config.Log, routes, s.fail)
+		web, err := startShell(address, source, config, routes, s.fail)
 		if err == nil {
 			*bound, s.undo = web.listener.Addr().String(), append(s.undo, web.stop)
 		}
@@ -108,19 +109,21 @@ func certified(bound, advertised string) string {
 	return net.JoinHostPort(strings.Trim(advertised, "[]"), port)
 }
 
-func startShell(address string, source *certs.Source, log *slog.Logger, routes http.Handler, failed func(error)) (*shell, error) {
-	listener, err := host.ListenTLS(address, source, log)
+func startShell(address string, source *certs.Source, config Config, routes http.Handler, failed func(error)) (*shell, error) {
+	listener, err := host.ListenTLS(address, source, config.Log)
 	if err != nil {
 		return nil, fmt.Errorf("start the HTTP listener: %w", err)
 	}
+	connections := &httpConnections{most: config.httpConnectionsMax, open: map[net.Conn]*list.Element{}}
 	s := &shell{listener: listener, ended: make(chan struct{}), server: &http.Server{
-		Handler:           routes,
+		Handler:           withoutDotSegments(routes),
+		ConnState:         connections.onState,
 		ReadHeaderTimeout: httpHeaderTimeout,
 		ReadTimeout:       httpExchangeTimeout,
 		WriteTimeout:      httpExchangeTimeout,
 		MaxHeaderBytes:    httpHeaderBytesMax,
 		IdleTimeout:       httpIdleTimeout,
-		ErrorLog:          slog.NewLogLogger(log.Handler(), slog.LevelWarn),
+		ErrorLog:          slog.NewLogLogger(config.Log.Handler(), slog.LevelWarn),
 	}}
 	go func() {
 		defer close(s.ended)

@@ -2,6 +2,7 @@ package rest
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/base64"
 	"encoding/json"
 	"fmt"
@@ -32,8 +33,9 @@ func writeEntry(w http.ResponseWriter, id wire.MessageID, stored *entry.Entry) e
 	}
 	body := payload.Body
 	if !metadata.IsEncrypted && metadata.Chunks <= 1 { // A chunk is a slice of what was compressed.
-		if body, err = new(wire.Decompressor).Open(&metadata, body); err != nil {
-			return err
+		expand := func() { body, err = new(wire.Decompressor).Open(&metadata, body) }
+		if crowded := withRoomFor(int(min(metadata.UncompressedBytes, wire.UncompressedBytesMax)), expand); crowded != nil || err != nil {
+			return cmp.Or(crowded, err)
 		}
 	}
 	properties := map[string]string{}

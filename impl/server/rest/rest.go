@@ -149,10 +149,19 @@ func writeJSON[Body any](w http.ResponseWriter, status int, body Body) {
 }
 
 func writeBody(w http.ResponseWriter, status int, contentType string, body []byte) {
-	w.Header().Set("Content-Type", contentType)
-	w.Header().Set("X-Content-Type-Options", "nosniff")
-	w.WriteHeader(status)
-	_, _ = w.Write(body) // A client that has gone needs no answer.
+	bytes := len(body)
+	for _, values := range w.Header() { // A message's properties go there.
+		bytes += len(values[0])
+	}
+	if err := withRoomFor(bytes, func() {
+		w.Header().Set("Content-Type", contentType)
+		w.Header().Set("X-Content-Type-Options", "nosniff")
+		w.WriteHeader(status)
+		_, _ = w.Write(body) // A client that has gone needs no answer.
+	}); err != nil {
+		clear(w.Header())
+		writeError(w, err)
+	}
 }
 
 // ErrUnavailable is for a Backend to return while it has no broker.
@@ -185,6 +194,7 @@ func statusOf(err error) int {
 		{schema.ErrInvalid, http.StatusUnprocessableEntity},
 		{errNotImplemented, http.StatusNotImplemented},
 		{ErrUnavailable, http.StatusServiceUnavailable},
+		{errRepliesWaiting, http.StatusServiceUnavailable},
 		{errNotForwarded, http.StatusServiceUnavailable},
 		{broker.ErrUnhealthy, http.StatusServiceUnavailable},
 		{topic.ErrInterrupted, http.StatusServiceUnavailable},
