@@ -13,12 +13,12 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"geminga/cmd/geminga/text"
 	"geminga/impl/client"
 	"geminga/impl/wire"
 )
 
 const (
-	byteOrderMark   = "\xef\xbb\xbf"
 	inputChunkBytes = 64 << 10
 	// jsonGrowthMax is the length of JSON's longest escape for one byte.
 	jsonGrowthMax = len(`\u0000`)
@@ -36,17 +36,20 @@ func (f *framing) register(command *cobra.Command, rawHelp, jsonHelp string) {
 	command.MarkFlagsMutuallyExclusive("raw", "null", "json")
 }
 
-func (f framing) write(text *bytes.Buffer, message client.Message) error {
+func (f framing) write(out *bytes.Buffer, message client.Message) error {
 	if f.json {
-		encoder := json.NewEncoder(text)
+		var line bytes.Buffer
+		encoder := json.NewEncoder(&line)
 		encoder.SetEscapeHTML(false)
-		return encoder.Encode(messageJSONOf(message))
+		err := encoder.Encode(messageJSONOf(message))
+		out.Write(text.PrintableJSON(line.Bytes()))
+		return err
 	}
-	text.Write(message.Value)
+	out.Write(message.Value)
 	if f.null {
-		text.WriteByte(0)
+		out.WriteByte(0)
 	} else if !f.raw {
-		text.WriteByte('\n')
+		out.WriteByte('\n')
 	}
 	return nil
 }
@@ -58,10 +61,17 @@ func (f framing) read(input io.Reader, valueBytesMax int, take func(records []st
 		return readWhole(input, valueBytesMax, take)
 	case f.null:
 		return readRecords(input, 0, valueBytesMax, take)
-	case f.json:
-		return readRecords(input, '\n', jsonGrowthMax*valueBytesMax+inputChunkBytes, take)
 	}
-	return readRecords(input, '\n', valueBytesMax, take)
+	lines, err := text.NewReader(input)
+	if err != nil {
+		return fmt.Errorf("read standard input: %w", err)
+	}
+	if !f.json {
+		return readRecords(lines, '\n', valueBytesMax, take)
+	}
+	return readRecords(lines, '\n', jsonGrowthMax*valueBytesMax+inputChunkBytes, func(objects []string) bool {
+		return take(slices.DeleteFunc(objects, func(line string) bool { return strings.TrimSpace(line) == "" }))
+	})
 }
 
 // decode lays a record over a copy of the template.
@@ -112,27 +122,23 @@ func readWhole(input io.Reader, bytesMax int, take func([]string) bool) error {
 	return nil
 }
 
-// readRecords drops their endings. Lines are text, so they also lose a CR and a byte order mark.
+// readRecords drops their endings. Lines are text, so they also lose a CR.
 func readRecords(input io.Reader, ending byte, recordBytesMax int, take func([]string) bool) error {
 	scanner := bufio.NewScanner(input)
-	scanner.Buffer(make([]byte, inputChunkBytes), recordBytesMax+len(byteOrderMark+"\r\n"))
+	scanner.Buffer(make([]byte, inputChunkBytes), recordBytesMax+len("\r\n"))
 	scanner.Split(splitAfterLast(ending))
 	count, noun := 0, "line"
 	if ending != '\n' {
 		noun = "record"
 	}
 	for scanner.Scan() {
-		text := scanner.Text()
-		if count == 0 && ending == '\n' {
-			text = strings.TrimPrefix(text, byteOrderMark)
-		}
 		var records []string
-		for text != "" {
-			record, rest, ended := strings.Cut(text, string(ending))
+		for left := scanner.Text(); left != ""; {
+			record, rest, ended := strings.Cut(left, string(ending))
 			if ended && ending == '\n' {
 				record = strings.TrimSuffix(record, "\r")
 			}
-			records, text = append(records, record), rest
+			records, left = append(records, record), rest
 		}
 		if count += len(records); !take(records) {
 			return nil

@@ -2,12 +2,19 @@ package main
 
 import (
 	"encoding/json"
+	"errors"
+	"io"
 	"os"
 	"strings"
 	"testing"
+	"testing/iotest"
 
 	"github.com/stretchr/testify/require"
+	"golang.org/x/text/encoding"
+	"golang.org/x/text/encoding/unicode"
 )
+
+const byteOrderMark = "\ufeff"
 
 func TestPipesCarryAnyBytes(t *testing.T) {
 	term := newTerminal(t)
@@ -49,4 +56,42 @@ func TestConsumeEndsQuietlyWhenItsReaderHasGone(t *testing.T) {
 	require.Equal(t, exitSuccess, code)
 	require.Empty(t, stderr)
 	require.Equal(t, "a\n", term.succeeds("", "consume t -s s -n 1"))
+}
+
+func TestInputAsPeopleSaveIt(t *testing.T) {
+	const lines, objects = "é\r\n日本\r\n", "\r\n" + `{"value":"é"}` + "\r\n \r\n" + `{"value":"日本"}` + "\r\n\r\n"
+	term := newTerminal(t)
+	for name, form := range map[string]encoding.Encoding{
+		"plain": unicode.UTF8, "marked": unicode.UTF8BOM,
+		"little": unicode.UTF16(unicode.LittleEndian, unicode.UseBOM), "big": unicode.UTF16(unicode.BigEndian, unicode.UseBOM),
+	} {
+		for flags, input := range map[string]string{"": lines, " --json": objects} {
+			saved, err := form.NewEncoder().String(input)
+			require.NoError(t, err)
+			require.Equal(t, "2 messages confirmed\n", term.succeeds(saved, "produce "+name+flags))
+		}
+		require.Equal(t, "é\n日本\né\n日本\n", term.succeeds("", "consume "+name+" -s s --position earliest -n 4"))
+	}
+}
+
+func TestAShortFirstLineIsNotHeldBack(t *testing.T) {
+	var got []string
+	input := io.MultiReader(strings.NewReader("a\n"), iotest.ErrReader(errors.New("the next line has yet to be typed")))
+	require.NoError(t, framing{}.read(input, 100, func(lines []string) bool {
+		got = lines
+		return false
+	}))
+	require.Equal(t, []string{"a"}, got)
+}
+
+func TestWhatOthersWroteCannotSteerATerminal(t *testing.T) {
+	const odd = "\x1b[2J\x7f\u009b\u202e"
+	term := newTerminal(t)
+	term.succeeds(odd, "produce t -k "+odd+" -p "+odd+"=1")
+	printed := term.succeeds("", "consume t -s s --position earliest -n 1 --json")
+	var message messageJSON
+	require.NoError(t, json.Unmarshal([]byte(printed), &message))
+	require.Equal(t, []string{odd, odd, "1"}, []string{*message.Value, *message.Key, message.Properties[odd]})
+	printed += term.fails(exitUsage, "", "consume t --"+odd)
+	require.False(t, strings.ContainsAny(printed, "\x1b\x7f\u009b\u202e"), "%q", printed)
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"geminga/cmd/geminga/admin"
+	"geminga/cmd/geminga/text"
 )
 
 const (
@@ -69,7 +70,7 @@ func run(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 	if err == nil {
 		return exitSuccess
 	}
-	code, line := exitFailure, oneLine(err.Error())
+	code, line := exitFailure, text.Printable(oneLine(err.Error()))
 	if !began || errors.As(err, new(usageError)) {
 		code, line = exitUsage, fmt.Sprintf("%s (see '%s --help')", line, command.CommandPath())
 	}
@@ -91,8 +92,8 @@ func noteBeginning(command *cobra.Command, began *bool) {
 	}
 }
 
-func oneLine(text string) string {
-	lines := strings.FieldsFunc(text, func(r rune) bool { return r == '\n' || r == '\r' })
+func oneLine(message string) string {
+	lines := strings.FieldsFunc(message, func(r rune) bool { return r == '\n' || r == '\r' })
 	for i, line := range lines {
 		lines[i] = strings.TrimSpace(line)
 	}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"geminga/cmd/geminga/text"
 	"geminga/impl/connector/change"
 	"geminga/impl/connector/database"
 	"geminga/impl/wire"
@@ -59,7 +60,7 @@ func (f *databaseFlags) password() (string, error) {
 	if failure, is := errors.AsType[*fs.PathError](err); is {
 		return "", fmt.Errorf("read --database-password-file: %w", failure.Err)
 	}
-	return strings.TrimRight(strings.TrimPrefix(string(content), "\ufeff"), "\r\n"), err
+	return strings.TrimRight(string(text.Decode(content)), "\r\n"), err
 }
 
 func (f *databaseFlags) tables(defaultDatabase string) (change.Selection, error) {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"geminga/cmd/geminga/text"
 	"geminga/impl/connector/kafka"
 	"geminga/impl/host/certs"
 )
@@ -115,5 +116,5 @@ func (f *sourceKafkaFlags) readPassword() (string, error) {
 	if failure, is := errors.AsType[*fs.PathError](err); is {
 		return "", fmt.Errorf("read the file of Kafka's password: %w", failure.Err)
 	}
-	return strings.TrimRight(strings.TrimPrefix(string(content), "\ufeff"), "\r\n"), err
+	return strings.TrimRight(string(text.Decode(content)), "\r\n"), err
 }

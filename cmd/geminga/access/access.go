@@ -14,6 +14,7 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"geminga/cmd/geminga/text"
 	"geminga/impl/client"
 	"geminga/impl/host/certs"
 )
@@ -164,5 +165,5 @@ func readSecret(what, path string) (string, error) {
 	if failure, is := errors.AsType[*fs.PathError](err); is {
 		return "", fmt.Errorf("read the %s's file: %w", what, failure.Err)
 	}
-	return strings.TrimRight(strings.TrimPrefix(string(content), "\ufeff"), "\r\n"), err
+	return strings.TrimRight(string(text.Decode(content)), "\r\n"), err
 }

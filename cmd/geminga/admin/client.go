@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"geminga/cmd/geminga/access"
+	"geminga/cmd/geminga/text"
 )
 
 const (
@@ -52,11 +53,11 @@ type refusal struct {
 }
 
 func (r *refusal) Error() string {
-	text := fmt.Sprintf("%s (%d %s)", printable(r.reason), r.status, http.StatusText(r.status))
+	said := fmt.Sprintf("%s (%d %s)", text.Printable(r.reason), r.status, http.StatusText(r.status))
 	if r.status == http.StatusUnauthorized {
-		text += "; credentials go in --token-file, --auth-params or $" + access.TokenVariable
+		said += "; credentials go in --token-file, --auth-params or $" + access.TokenVariable
 	}
-	return text
+	return said
 }
 
 func isNotFound(err error) bool {

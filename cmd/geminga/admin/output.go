@@ -3,24 +3,23 @@ package admin
 import (
 	"bytes"
 	"encoding/json"
-	"strconv"
-	"strings"
-	"unicode"
+
+	"geminga/cmd/geminga/text"
 )
 
 // print writes valid JSON, indented. Without --json, a name or a list of names is one to a line.
 func (call *invocation) print(body []byte) (err error) {
-	var text bytes.Buffer
+	var lines bytes.Buffer
 	if names, plain := namesIn(bytes.TrimSpace(body)); plain && !call.json {
 		for _, name := range names {
-			text.WriteString(printable(name) + "\n")
+			lines.WriteString(text.Printable(name) + "\n")
 		}
-	} else if err = json.Indent(&text, bytes.TrimSpace(body), "", "  "); err != nil {
+	} else if err = json.Indent(&lines, text.PrintableJSON(bytes.TrimSpace(body)), "", "  "); err != nil {
 		return err
 	} else {
-		text.WriteByte('\n')
+		lines.WriteByte('\n')
 	}
-	_, err = text.WriteTo(call.out)
+	_, err = lines.WriteTo(call.out)
 	return err
 }
 
@@ -40,12 +39,4 @@ func namesIn(body []byte) (names []string, plain bool) {
 	}
 	plain = body[0] == '[' && json.Unmarshal(body, &names) == nil
 	return names, plain
-}
-
-// printable quotes text that could forge a line or steer a terminal.
-func printable(text string) string {
-	if strings.ContainsFunc(text, unicode.IsControl) {
-		return strconv.Quote(text)
-	}
-	return text
 }

@@ -1,12 +1,13 @@
 package admin
 
 import (
-	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"os"
+
+	"geminga/cmd/geminga/text"
 )
 
 func schemaVerbs() []verb {
@@ -49,7 +50,7 @@ func readSchemaFile(call *invocation) (err error) {
 	if err != nil {
 		return err
 	}
-	*body = bytes.TrimPrefix(*body, []byte("\ufeff"))
+	*body = text.Decode(*body)
 	var posted struct{ Type, Schema string }
 	if json.Unmarshal(*body, &posted) != nil || posted.Type == "" || posted.Type == "record" {
 		return fmt.Errorf(`%s is not of the form {"type": "AVRO", "schema": "THE DEFINITION, AS A STRING"}`, name)

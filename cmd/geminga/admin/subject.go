@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"geminga/cmd/geminga/text"
 	"geminga/impl/wire"
 )
 
@@ -95,7 +96,7 @@ func (c *client) completer(s subject) cobra.CompletionFunc {
 		defer cancel()
 		candidates, _ := s.candidates(ctx, c, typed) // A shell has nowhere to show an error.
 		for _, candidate := range candidates {
-			if strings.HasPrefix(candidate, typed) && printable(candidate) == candidate {
+			if strings.HasPrefix(candidate, typed) && text.Printable(candidate) == candidate {
 				if matches = append(matches, candidate); strings.HasSuffix(candidate, "/") {
 					directive |= cobra.ShellCompDirectiveNoSpace
 				}

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"slices"
 	"time"
+
+	"geminga/cmd/geminga/text"
 )
 
 func topicVerbs() []verb {
@@ -112,7 +114,7 @@ func showCompaction(call *invocation) error {
 			return fmt.Errorf("the answer of %s: %w", call.url, err)
 		}
 		if compaction.Status == "ERROR" {
-			return errors.New("the compaction failed: " + printable(compaction.LastError))
+			return errors.New("the compaction failed: " + text.Printable(compaction.LastError))
 		}
 		if compaction.Status != "RUNNING" || !call.on("wait") {
 			return call.print(answer.body)

@@ -114,7 +114,11 @@ func (call *invocation) fill(path string) string {
 			if !given {
 				continue
 			}
-			part = url.PathEscape(textOf(value))
+			name := textOf(value)
+			if part == "{subscription}" && !strings.Contains(path, "/permissions/") { // Servers unescape it twice, but not in grants.
+				name = strings.ReplaceAll(url.QueryEscape(name), "+", "%20")
+			}
+			part = url.PathEscape(name)
 		}
 		parts = append(parts, part)
 	}
