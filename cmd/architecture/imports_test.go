@@ -38,6 +38,7 @@ var layers = []layer{
 	{path: "impl/function/builtin"},
 	{path: "impl/server"},
 	{path: "impl/pulsar"},
+	{path: "impl/inspect"},
 	{path: "impl/host"},
 	{path: "impl/env/envtest", forTests: true, only: []string{"impl/env"}},
 	{path: "impl/node", deterministic: true},

@@ -27,6 +27,7 @@ func commands() []*cobra.Command {
 		newStandaloneCommand(),
 		newBrokerCommand(),
 		newBookieCommand(),
+		newInspectCommand(),
 		admin.NewCommand(),
 		newProduceCommand(),
 		newConsumeCommand(),

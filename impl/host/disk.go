@@ -39,12 +39,13 @@ func newDisk(r *Runner, path string) *disk {
 
 func (d *disk) List(scope *env.Scope, done func([]env.FileInfo, error)) {
 	d.names.add(func() {
-		files, err := listFiles(d.path)
+		files, err := ListFiles(d.path)
 		d.runner.complete(scope, func() { done(files, classify(err)) })
 	})
 }
 
-func listFiles(path string) ([]env.FileInfo, error) {
+// ListFiles is what a Disk at that path lists.
+func ListFiles(path string) ([]env.FileInfo, error) {
 	entries, err := os.ReadDir(path)
 	if err != nil {
 		return nil, err

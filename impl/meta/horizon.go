@@ -15,6 +15,15 @@ type horizon struct {
 // HorizonKey holds a bookie's horizon. It goes with the bookie's record.
 func HorizonKey(bookie BookieID) string { return "horizons/" + string(bookie) }
 
+// DecodeHorizon returns zero for an absent key.
+func DecodeHorizon(stored env.KeyValue) (LedgerID, error) {
+	if !stored.Exists() {
+		return 0, nil
+	}
+	found, err := Decode[horizon](stored)
+	return found.Ledger, err
+}
+
 // RaiseHorizon moves a bookie's horizon up to a ledger, and returns where it was. It moves nothing if
 // that is below least. It fails with ErrBookieRemoved if the bookie has no record.
 func (s Store) RaiseHorizon(t *env.Task, bookie BookieID, least, to LedgerID) (was LedgerID, err error) {
@@ -23,19 +32,15 @@ func (s Store) RaiseHorizon(t *env.Task, bookie BookieID, least, to LedgerID) (w
 		if !stored[1].Exists() {
 			return 0, ErrBookieRemoved
 		}
-		var found horizon
-		if stored[0].Exists() {
-			found, err = Decode[horizon](stored[0])
-		}
-		if err != nil || found.Ledger < least || found.Ledger >= to {
-			return found.Ledger, err
+		if was, err = DecodeHorizon(stored[0]); err != nil || was < least || was >= to {
+			return was, err
 		}
 		_, err := s.Commit(t, env.Txn{
 			If:   []env.Condition{stored[0].Unchanged(), stored[1].Unchanged()},
 			Then: []env.Change{Put(stored[0].Key, horizon{Ledger: to})},
 		})
 		if !errors.Is(err, env.ErrConflict) {
-			return found.Ledger, err
+			return was, err
 		}
 	}
 }

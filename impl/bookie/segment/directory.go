@@ -17,6 +17,9 @@ const (
 	usesPrefix = "uses-"
 )
 
+// IsLedgerDirectoryTag reports whether a file's name makes its directory a ledger directory.
+func IsLedgerDirectoryTag(name string) bool { return strings.HasPrefix(name, isPrefix) }
+
 // directory is one disk of the store. The first takes all writes; the mover fills the others.
 type directory struct {
 	store *Store

@@ -99,16 +99,7 @@ func Open(t *env.Task, e *env.Env, config Config, handler Handler) (*Store, erro
 	if err := config.Validate(); err != nil {
 		return nil, err
 	}
-	s := &Store{env: e, scope: t.Scope().Child(), config: config, handler: handler}
-	for _, disk := range append([]env.Disk{e.Disk}, e.LedgerDisks...) {
-		s.directories = append(s.directories, &directory{store: s, disk: disk, total: unmeasuredBytes, room: unmeasuredBytes})
-	}
-	s.home, s.background = s.directories[0], s.scope.Child()
-	s.space = space{store: s}
-	s.space.announce = s.scope.NewTrigger(func() {}) // Nobody listens until the store is open.
-	s.mover = mover{store: s, pace: pacer{env: e, bytesPerSecond: config.MoveBytesPerSecond}}
-	s.writer.init(s)
-	s.files.init(s)
+	s := newStore(t, e, config, handler)
 	if err := s.recover(t); err != nil {
 		s.scope.Close()
 		return nil, fmt.Errorf("open the segment store: %w", err)
@@ -126,6 +117,20 @@ func Open(t *env.Task, e *env.Env, config Config, handler Handler) (*Store, erro
 		s.background.Go(func(t *env.Task) { s.mover.fill(t, d) })
 	}
 	return s, nil
+}
+
+func newStore(t *env.Task, e *env.Env, config Config, handler Handler) *Store {
+	s := &Store{env: e, scope: t.Scope().Child(), config: config, handler: handler}
+	for _, disk := range append([]env.Disk{e.Disk}, e.LedgerDisks...) {
+		s.directories = append(s.directories, &directory{store: s, disk: disk, total: unmeasuredBytes, room: unmeasuredBytes})
+	}
+	s.home, s.background = s.directories[0], s.scope.Child()
+	s.space = space{store: s}
+	s.space.announce = s.scope.NewTrigger(func() {}) // Nobody listens until the store is open.
+	s.mover = mover{store: s, pace: pacer{env: e, bytesPerSecond: config.MoveBytesPerSecond}}
+	s.writer.init(s)
+	s.files.init(s)
+	return s
 }
 
 // Add copies header and body, which together are the entry. It does not look at fences: recovery

@@ -6,14 +6,18 @@ import (
 	"slices"
 )
 
+// IsStoreFile reports whether a name is that of a store's file which opens with the preamble.
+func IsStoreFile(name string) bool {
+	return IsSegment(name) || slices.Contains([]string{identityName, identityCopyName, manifestName, damagedName}, name)
+}
+
 // CheckVersions refuses a directory that has a store's file of another version, as Open would. It
 // leaves whatever it cannot read to Open.
 func CheckVersions(directory fs.FS) error {
 	files, _ := fs.ReadDir(directory, ".")
 	for _, file := range files {
-		name := file.Name()
-		if IsSegment(name) || slices.Contains([]string{identityName, identityCopyName, manifestName, damagedName}, name) {
-			if err := checkFileVersion(directory, name); err != nil {
+		if IsStoreFile(file.Name()) {
+			if err := checkFileVersion(directory, file.Name()); err != nil {
 				return err
 			}
 		}
