@@ -54,6 +54,8 @@ type Options struct {
 	Progress func(Report)
 	// OnBegin and OnEnd, if set, run when all is attached and before anything is closed.
 	OnBegin, OnEnd func()
+	// OnWarm, if set, runs when the Warmup is over, and is told how many messages have come all the way by then.
+	OnWarm func(messages int64)
 }
 
 // Report is the result of a run, or of one second of it.
@@ -207,6 +209,7 @@ func (r *run) close(workers []*worker) (err error) {
 func (r *run) await(ctx context.Context) error {
 	leader := cmp.Or(r.producers, r.consumers)
 	var drainEnd time.Time
+	onWarm := r.OnWarm
 	for nextProgress := progressPeriod; ; time.Sleep(pollPeriod) {
 		if ctx.Err() != nil {
 			leader.do(side.stop)
@@ -214,6 +217,10 @@ func (r *run) await(ctx context.Context) error {
 		lead, consumed := leader.status(), r.consumers.status()
 		if err := cmp.Or(lead.failure, consumed.failure); err != nil {
 			return err
+		}
+		if onWarm != nil && time.Since(r.began) >= r.Warmup {
+			onWarm(cmp.Or(r.consumers, r.producers).status().messages)
+			onWarm = nil
 		}
 		if lead.ended && drainEnd.IsZero() {
 			drainEnd = time.Now().Add(r.Drain)

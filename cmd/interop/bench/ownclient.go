@@ -104,10 +104,15 @@ func (d *ownClient) consume(ctx context.Context, l load, w *watch) (flow, error)
 	return received(report, err, l.count)
 }
 
-// spread gives each of some new topics a producer, and perhaps a consumer.
+// spread gives each of some new topics a producer, and perhaps a consumer. The watch begins after the warm-up.
 func (d *ownClient) spread(ctx context.Context, l load, topics int, consumed bool, w *watch) (flow, error) {
 	o := d.options(l, w)
-	o.Topics, o.OnEnd = nil, w.end
+	o.Topics, o.Duration, o.OnBegin, o.OnEnd = nil, l.warmUp+l.duration, nil, w.end
+	var warming int64
+	o.OnWarm = func(messages int64) {
+		warming = messages
+		w.begin()
+	}
 	for i := range topics {
 		o.Topics = append(o.Topics, fmt.Sprintf("%s-%d", l.topic, i))
 	}
@@ -116,15 +121,16 @@ func (d *ownClient) spread(ctx context.Context, l load, topics int, consumed boo
 	}
 	o.Produce.Prime = true
 	report, err := perf.Run(ctx, o)
+	if err == nil && consumed {
+		_, err = received(report, nil, report.Produced.Messages)
+	}
 	if err != nil {
 		return flow{}, err
 	}
-	if !consumed {
-		return flow{report.Produced.Messages, report.Produced.Latency}, nil
+	if warming == 0 {
+		return flow{}, errors.New("it ended before it was warm")
 	}
-	done, err := received(report, nil, report.Produced.Messages)
-	done.latency = report.Produced.Latency
-	return done, err
+	return flow{report.Produced.Messages - warming, report.Produced.Latency}, nil
 }
 
 func received(report *perf.Report, err error, sent int64) (flow, error) {
