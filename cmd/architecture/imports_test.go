@@ -58,7 +58,9 @@ var layers = []layer{
 	{path: "impl/meta", deterministic: true},
 	{path: "impl/env", deterministic: true},
 	{path: "impl/format", deterministic: true},
+	{path: "impl/idtable", deterministic: true},
 	{path: "impl/queue", deterministic: true},
+	{path: "impl/prefetch", deterministic: true},
 	{path: "impl/assert", deterministic: true},
 }
 

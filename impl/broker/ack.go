@@ -3,6 +3,7 @@ package broker
 import (
 	"geminga/impl/assert"
 	"geminga/impl/env"
+	"geminga/impl/prefetch"
 	"geminga/impl/wire"
 )
 
@@ -21,8 +22,12 @@ func (c *connection) onAck(frame wire.Frame) error {
 		return err
 	}
 	defer c.shrinkAck()
+	sender := c.consumers.Get(ack.Consumer)
+	if sender != nil {
+		prefetch.Warm(c.broker.attachments, sender, &sender.acking)
+	}
 	co := c.attachedConsumer(ack.Consumer)
-	if sender := c.consumers[ack.Consumer]; sender != nil && !ack.HasRequest {
+	if sender != nil && !ack.HasRequest {
 		sender.lostAck = sender.lostAck || sender.attached == nil || ack.HasTxn || ack.Cumulative && len(ack.IDs) != 1
 	}
 	var err error

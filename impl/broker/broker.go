@@ -18,6 +18,7 @@ import (
 	"geminga/impl/log"
 	"geminga/impl/meta"
 	"geminga/impl/policy"
+	"geminga/impl/prefetch"
 	"geminga/impl/topic"
 	"geminga/impl/topic/compact"
 	"geminga/impl/topic/dedup"
@@ -122,6 +123,7 @@ type Broker struct {
 
 	connections  btree.Map[connectionID, *connection]
 	accepted     connectionID
+	attachments  prefetch.Crowd // Producers and consumers.
 	loadedTopics int
 	unsentBytes  int
 	frameBuffers wire.Spares

@@ -7,6 +7,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"geminga/impl/env"
+	"geminga/impl/idtable"
 	"geminga/impl/topic"
 	"geminga/impl/wire"
 	"geminga/impl/wire/pb"
@@ -30,8 +31,8 @@ type connection struct {
 	framer wire.Framer
 	hello  *pb.CommandConnect // Nil until the handshake.
 
-	producers map[wire.ProducerID]*producer
-	consumers map[wire.ConsumerID]*consumer
+	producers idtable.Table[wire.ProducerID, producer]
+	consumers idtable.Table[wire.ConsumerID, consumer]
 	watchers  map[watcherID]*watcher
 	// coordinators are those that it has connected to.
 	coordinators map[uint64]bool
@@ -58,12 +59,11 @@ func (b *Broker) accept(socket env.Conn) {
 		scope:        b.scope.Child(),
 		socket:       socket,
 		framer:       wire.Framer{FrameBytesMax: handshakeBytesMax, Spares: &b.frameBuffers},
-		producers:    map[wire.ProducerID]*producer{},
-		consumers:    map[wire.ConsumerID]*consumer{},
 		watchers:     map[watcherID]*watcher{},
 		coordinators: map[uint64]bool{},
 		spoiled:      map[wire.ProducerID]struct{}{},
 	}
+	c.callNext = c.scope.NewTrigger(c.callStalled)
 	b.accepted++
 	id := b.accepted
 	b.connections.Set(id, c)

@@ -6,6 +6,7 @@ import (
 
 	"geminga/impl/auth"
 	"geminga/impl/env"
+	"geminga/impl/prefetch"
 	"geminga/impl/topic"
 	"geminga/impl/topic/dispatch"
 	"geminga/impl/wire"
@@ -20,9 +21,9 @@ type consumer struct {
 	attached   *topic.Consumer // Nil until it is admitted.
 	closing    *closing
 	stalled    bool
-	served     uint64       // Its connection's count of deliveries, at its own last.
 	lostAck    bool         // An ack was dropped with no word to the client, so its close must not confirm it.
 	message    wire.Message // The header of its next delivery.
+	acking     prefetch.Footprint
 }
 
 // closing is the outcome of a client's CLOSE_CONSUMER, which a repeated request must share.
@@ -34,16 +35,18 @@ type closing struct {
 
 func (c *connection) onSubscribe(command *pb.CommandSubscribe) {
 	id := wire.ConsumerID(command.GetConsumerId())
-	if known := c.consumers[id]; known != nil {
+	if known := c.consumers.Get(id); known != nil {
 		known.answerRepeat(command)
 		return
 	}
 	co := &consumer{connection: c, scope: c.scope.Child(), asked: command}
 	co.message = wire.Message{Consumer: id, Epoch: command.GetConsumerEpoch(), HasEpoch: command.ConsumerEpoch != nil}
-	c.consumers[id] = co
+	c.consumers.Set(id, co)
+	c.broker.attachments++
 	c.keepWhileAttached(co.scope, command, command.Schema)
 	co.scope.OnClose(func() {
-		delete(c.consumers, id)
+		c.consumers.Delete(id)
+		c.broker.attachments--
 		c.forgetStalled(co)
 	})
 	c.request(co.scope, command, func(t *env.Task) {
@@ -78,7 +81,9 @@ func (co *consumer) attach(t *env.Task, command *pb.CommandSubscribe) error {
 		why = toAttachOrCreate
 	}
 	return co.withConsumersTopic(t, name, why, func(loaded *topic.Topic) (err error) {
-		co.attached, err = loaded.AttachConsumer(t, command, co)
+		if co.attached, err = loaded.AttachConsumer(t, command, co); err == nil {
+			co.acking.Init(co.attached)
+		}
 		return err
 	})
 }
@@ -104,7 +109,7 @@ func (co *consumer) answerRepeat(command *pb.CommandSubscribe) {
 
 // attachedConsumer returns nil for an id that is unknown, not yet admitted, or closing.
 func (c *connection) attachedConsumer(id wire.ConsumerID) *consumer {
-	if co := c.consumers[id]; co != nil && co.attached != nil && co.closing == nil {
+	if co := c.consumers.Get(id); co != nil && co.attached != nil && co.closing == nil {
 		return co
 	}
 	return nil
@@ -122,7 +127,7 @@ func errLostAck() error {
 // onCloseConsumer succeeds only once the consumer's acks are durable. It cancels a creation that is
 // under way.
 func (c *connection) onCloseConsumer(command *pb.CommandCloseConsumer) {
-	co := c.consumers[wire.ConsumerID(command.GetConsumerId())]
+	co := c.consumers.Get(wire.ConsumerID(command.GetConsumerId()))
 	if co == nil || co.attached == nil {
 		if co != nil {
 			co.scope.Close()
@@ -170,8 +175,6 @@ func (co *consumer) Writable() bool { return co.connection.writable(co) }
 
 func (co *consumer) Deliver(id wire.MessageID, delivery dispatch.Delivery) {
 	c, message, payload := co.connection, &co.message, delivery.Entry.Payload
-	c.deliveries++
-	co.served = c.deliveries
 	message.ID, message.RedeliveryCount = id, delivery.Redeliveries
 	message.AckSet = delivery.Unacked.Words(message.AckSet[:0])
 	c.writeScratch(message.AppendHeader(c.broker.scratch, len(payload)))

@@ -52,9 +52,9 @@ func (c *connection) admit(command *pb.BaseCommand, bytes int) error {
 	case pb.BaseCommand_PING, pb.BaseCommand_PONG, pb.BaseCommand_CONNECT, pb.BaseCommand_AUTH_RESPONSE, pb.BaseCommand_WATCH_TOPIC_LIST_CLOSE:
 		return nil
 	case pb.BaseCommand_PRODUCER:
-		added = c.producers[wire.ProducerID(command.Producer.GetProducerId())] == nil
+		added = c.producers.Get(wire.ProducerID(command.Producer.GetProducerId())) == nil
 	case pb.BaseCommand_SUBSCRIBE:
-		added = c.consumers[wire.ConsumerID(command.Subscribe.GetConsumerId())] == nil
+		added = c.consumers.Get(wire.ConsumerID(command.Subscribe.GetConsumerId())) == nil
 	}
 	closes := command.GetType() == pb.BaseCommand_CLOSE_PRODUCER || command.GetType() == pb.BaseCommand_CLOSE_CONSUMER
 	switch most := c.broker.config.AttachmentsMax; {
@@ -62,7 +62,7 @@ func (c *connection) admit(command *pb.BaseCommand, bytes int) error {
 		return wire.Errorf(pb.ServerError_TooManyRequests, "this connection has %d requests under way", c.requests)
 	case c.requestBytes >= requestBytesMax && bytes > smallCommandBytes:
 		return wire.Errorf(pb.ServerError_TooManyRequests, "this connection has %d bytes of requests under way", c.requestBytes)
-	case added && len(c.producers)+len(c.consumers) >= most:
+	case added && c.producers.Len()+c.consumers.Len() >= most:
 		return refusef(ErrInvalid, "this connection has %d producers and consumers, which is maxAttachmentsPerConnection", most)
 	case added && c.attachedBytes >= attachedBytesMax:
 		return refusef(ErrInvalid, "the names and properties of this connection's producers and consumers take %d bytes, and may take %d", c.attachedBytes, attachedBytesMax)

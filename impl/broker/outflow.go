@@ -1,8 +1,9 @@
 package broker
 
 import (
-	"cmp"
-	"slices"
+	"geminga/impl/env"
+	"geminga/impl/prefetch"
+	"geminga/impl/queue"
 )
 
 // sendReserveBytes is what may wait for a client however much waits for all the others.
@@ -10,36 +11,51 @@ const sendReserveBytes = 8 << 10
 
 // outflow holds deliveries back from a client that does not read them.
 type outflow struct {
-	// stalled are the consumers that were passed over because the socket's buffer was full.
-	stalled    []*consumer
-	deliveries uint64
+	// stalled are the consumers that were passed over, in that order. One that fills the buffer again
+	// goes to the back, so a backlog cannot keep the others waiting.
+	stalled       queue.Queue[*consumer]
+	callNext      *env.Trigger
+	calling       bool // The first of them is having its turn.
+	closedStalled int  // At least as many as have closed among them.
 	// chargedBytes is its part of the broker's unsentBytes.
 	chargedBytes int
 }
 
 // writable reports whether there is room for a delivery. If not, the consumer is woken when there is.
 func (c *connection) writable(to *consumer) bool {
-	b, buffered := c.broker, c.socket.Buffered()
-	room := buffered < b.config.SendBufferBytes && (buffered < c.sendReserve() || b.unsentBytes < b.config.DispatchBytesMax)
-	if room && len(c.stalled) == 0 {
+	room := c.hasRoom()
+	if room && (c.calling || c.stalled.Len() == 0) {
 		return true
 	}
 	if !to.stalled {
 		to.stalled = true
-		c.stalled = append(c.stalled, to)
+		c.stalled.Push(to)
 		c.socket.NotifyDrained()
 	}
 	if room {
-		c.wakeStalled()
+		c.callNext.Fire()
 	}
 	return false
 }
 
-// forgetStalled lets go of a consumer that has closed, since a client that does not read may never wake it.
+// forgetStalled lets go of consumers that have closed, since a client that does not read may never wake them.
 func (c *connection) forgetStalled(closed *consumer) {
-	if closed.stalled && !c.scope.Closed() {
-		c.stalled = slices.DeleteFunc(c.stalled, func(co *consumer) bool { return co == closed })
+	if !closed.stalled || c.scope.Closed() {
+		return
 	}
+	if c.closedStalled++; c.closedStalled > c.stalled.Len()/2 {
+		for range c.stalled.Len() {
+			if co := c.stalled.Pop(); !co.scope.Closed() {
+				c.stalled.Push(co)
+			}
+		}
+		c.closedStalled = 0
+	}
+}
+
+func (c *connection) hasRoom() bool {
+	b, buffered := c.broker, c.socket.Buffered()
+	return buffered < b.config.SendBufferBytes && (buffered < c.sendReserve() || b.unsentBytes < b.config.DispatchBytesMax)
 }
 
 func (c *connection) sendReserve() int {
@@ -60,21 +76,27 @@ func (c *connection) setCharge(bytes int) {
 	c.chargedBytes = bytes
 }
 
-// wakeStalled starts with the consumer that has waited longest. Otherwise one with a backlog would
-// fill the buffer each time, ahead of the same others.
-func (c *connection) wakeStalled() {
-	slices.SortStableFunc(c.stalled, func(a, b *consumer) int { return cmp.Compare(a.served, b.served) })
-	for _, waiting := range c.stalled {
-		waiting.stalled = false
-		waiting.attached.Wake()
+// callStalled wakes one consumer at a time, for as long as there is room. To wake thousands for a
+// buffer that holds hundreds of messages would mostly stall them again.
+func (c *connection) callStalled() {
+	c.calling = c.stalled.Len() > 0 && c.hasRoom()
+	switch {
+	case c.calling:
+		first := c.stalled.Pop()
+		prefetch.Warm(c.broker.attachments, first, &first.acking)
+		first.stalled = false
+		first.attached.Wake()
+		c.callNext.Fire() // Behind that consumer's dispatch.
+	case c.stalled.Len() > 0:
+		c.socket.NotifyDrained()
 	}
-	clear(c.stalled)
-	c.stalled = c.stalled[:0]
 }
 
 func (c *connection) OnDrained() {
 	c.setCharge(0)
-	c.wakeStalled()
+	if c.stalled.Len() > 0 {
+		c.callNext.Fire()
+	}
 	c.drained.Broadcast()
 	c.reviewReading()
 }

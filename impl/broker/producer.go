@@ -6,6 +6,7 @@ import (
 
 	"geminga/impl/auth"
 	"geminga/impl/env"
+	"geminga/impl/prefetch"
 	"geminga/impl/topic"
 	"geminga/impl/wire"
 	"geminga/impl/wire/pb"
@@ -23,6 +24,7 @@ type producer struct {
 	parking
 
 	schemaVersion wire.SchemaVersion
+	sending       prefetch.Footprint
 }
 
 // errSpoiled ends a connection on which a producer that lost a send comes back. Otherwise: (1) we
@@ -36,15 +38,17 @@ func (c *connection) onProducer(command *pb.CommandProducer) error {
 		c.broker.env.Mark("broker: spoiled producer turned away")
 		return errSpoiled
 	}
-	if known := c.producers[id]; known != nil {
+	if known := c.producers.Get(id); known != nil {
 		known.answerRepeat(command)
 		return nil
 	}
 	p := &producer{connection: c, scope: c.scope.Child(), id: id, asked: command}
-	c.producers[id] = p
+	c.producers.Set(id, p)
+	c.broker.attachments++
 	c.keepWhileAttached(p.scope, command, command.Schema)
 	p.scope.OnClose(func() {
-		delete(c.producers, id)
+		c.producers.Delete(id)
+		c.broker.attachments--
 		p.dropParked()
 	})
 	c.request(p.scope, command, func(t *env.Task) {
@@ -83,6 +87,9 @@ func (p *producer) attach(t *env.Task, command *pb.CommandProducer) error {
 	return p.withProducersTopic(t, name, func(loaded *topic.Topic) (err error) {
 		if err = p.connection.broker.inheritSubscriptions(t, name, loaded); err == nil {
 			p.attached, err = loaded.AttachProducer(t, command, p)
+		}
+		if err == nil {
+			p.sending.Init(p.attached)
 		}
 		return err
 	})
@@ -136,7 +143,7 @@ func (p *producer) answerRepeat(command *pb.CommandProducer) {
 
 // onCloseProducer answers after the producer's last receipt. It cancels a creation that is under way.
 func (c *connection) onCloseProducer(command *pb.CommandCloseProducer) {
-	p := c.producers[wire.ProducerID(command.GetProducerId())]
+	p := c.producers.Get(wire.ProducerID(command.GetProducerId()))
 	if p == nil || p.attached == nil {
 		if p != nil {
 			p.scope.Close()

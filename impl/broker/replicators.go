@@ -123,7 +123,7 @@ func (c *connection) onListSubscriptions(command *pb.CommandListSubscriptions) {
 }
 
 func (c *connection) onReplicatedAcks(command *pb.CommandReplicatedAcks) {
-	p := c.producers[wire.ProducerID(command.GetProducerId())]
+	p := c.producers.Get(wire.ProducerID(command.GetProducerId()))
 	c.request(c.scope, command, func(t *env.Task) {
 		err := checkSubscriptionName(command.GetSubscription())
 		if p == nil || p.attached == nil {

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 
+	"geminga/impl/prefetch"
 	"geminga/impl/topic"
 	"geminga/impl/wire"
 	"geminga/impl/wire/pb"
@@ -26,7 +27,10 @@ func (c *connection) onSend(frame wire.Frame) error {
 	if err := send.Parse(frame); err != nil {
 		return err
 	}
-	p := c.producers[send.Producer]
+	p := c.producers.Get(send.Producer)
+	if p != nil {
+		prefetch.Warm(c.broker.attachments, p, &p.sending)
+	}
 	if p != nil && p.attached == nil {
 		return errSpoiled
 	}

@@ -121,7 +121,7 @@ func (c *connection) reserveBytes() int { return c.broker.config.PublishBytesMax
 // overdrawn spares a connection that holds little, so that a full buffer stops only those that fill it.
 func (c *connection) overdrawn() bool {
 	return c.waiting && c.heldBytes > c.reserveBytes() || c.crowding || c.heldBytes > c.broker.config.ConnectionBytesMax ||
-		c.broker.publishing.overflowing && len(c.producers) > 0
+		c.broker.publishing.overflowing && c.producers.Len() > 0
 }
 
 // throttled reports whether we are not reading for reasons of our own.

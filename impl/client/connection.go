@@ -10,6 +10,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"geminga/impl/env"
+	"geminga/impl/idtable"
 	"geminga/impl/wire"
 	"geminga/impl/wire/pb"
 )
@@ -36,8 +37,8 @@ type connection struct {
 	messageBytesMax int
 
 	requests   map[wire.RequestID]pendingRequest
-	producers  map[wire.ProducerID]*Producer
-	consumers  map[wire.ConsumerID]*Consumer
+	producers  idtable.Table[wire.ProducerID, Producer]
+	consumers  idtable.Table[wire.ConsumerID, Consumer]
 	forwarders map[wire.ProducerID]*Forwarder
 	blocked    []*Producer  // They wait for the stream to drain.
 	message    wire.Message // Reused, for its ack set.
@@ -72,8 +73,6 @@ func (c *Client) dial(address string) *connection {
 		address:    address,
 		scope:      c.scope.Child(),
 		requests:   map[wire.RequestID]pendingRequest{},
-		producers:  map[wire.ProducerID]*Producer{},
-		consumers:  map[wire.ConsumerID]*Consumer{},
 		forwarders: map[wire.ProducerID]*Forwarder{},
 	}
 	conn.deadline = conn.scope.After(c.config.ConnectTimeout, func() {
@@ -169,11 +168,11 @@ func (c *connection) fail(cause error) {
 	for _, id := range sortedKeys(c.requests) {
 		c.answer(id, nil, c.failure)
 	}
-	for _, id := range sortedKeys(c.producers) {
-		c.producers[id].link.detach()
+	for _, producer := range c.producers.Values() {
+		producer.link.detach()
 	}
-	for _, id := range sortedKeys(c.consumers) {
-		c.consumers[id].link.detach()
+	for _, consumer := range c.consumers.Values() {
+		consumer.link.detach()
 	}
 	for _, id := range sortedKeys(c.forwarders) {
 		c.forwarders[id].fail(c.failure)

@@ -7,6 +7,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"geminga/impl/env"
+	"geminga/impl/prefetch"
 	"geminga/impl/queue"
 	"geminga/impl/wire"
 	"geminga/impl/wire/pb"
@@ -44,6 +45,7 @@ type Consumer struct {
 
 	grantSoon env.Trigger
 	available *env.Trigger
+	footprint prefetch.Footprint
 }
 
 // Subscribe returns a consumer once it is attached. It lives until it or the client is closed.
@@ -58,6 +60,7 @@ func (c *Client) Subscribe(t *env.Task, options ConsumerOptions) (*Consumer, err
 	}
 	consumer.grantSoon.InitBatch(consumer.link.scope, (*grantJob)(consumer))
 	consumer.acks.start(consumer)
+	consumer.footprint.Init((*ackJob)(&consumer.acks))
 	consumer.chunks.start(consumer)
 	consumer.redelivery.start(consumer)
 	consumer.deadLetters.start(consumer)
@@ -190,8 +193,8 @@ func (c *Consumer) closeCommand(request wire.RequestID) proto.Message {
 	return &pb.CommandCloseConsumer{ConsumerId: new(uint64(c.id)), RequestId: new(uint64(request))}
 }
 
-func (c *Consumer) bind(conn *connection)   { conn.consumers[c.id] = c }
-func (c *Consumer) unbind(conn *connection) { delete(conn.consumers, c.id) }
+func (c *Consumer) bind(conn *connection)   { conn.consumers.Set(c.id, c) }
+func (c *Consumer) unbind(conn *connection) { conn.consumers.Delete(c.id) }
 
 func (c *Consumer) onAttached(*pb.BaseCommand) {
 	c.attachments++

@@ -33,7 +33,7 @@ func (c *connection) onFrame(frame wire.Frame) error {
 		if err := receipt.Parse(frame); err != nil {
 			return err
 		}
-		if p := c.producers[receipt.Producer]; p != nil && p.link.attached {
+		if p := c.client.warmProducer(c.producers.Get(receipt.Producer)); p != nil && p.link.attached {
 			return p.onReceipt(receipt)
 		}
 		if f := c.forwarders[receipt.Producer]; f != nil {
@@ -43,7 +43,7 @@ func (c *connection) onFrame(frame wire.Frame) error {
 		if err := c.message.Parse(frame); err != nil {
 			return err
 		}
-		if consumer := c.consumers[c.message.Consumer]; consumer != nil && consumer.link.attached {
+		if consumer := c.client.warmConsumer(c.consumers.Get(c.message.Consumer)); consumer != nil && consumer.link.attached {
 			consumer.onMessage(&c.message, frame.Payload)
 		}
 	case pb.BaseCommand_ACK_RESPONSE:
@@ -51,7 +51,7 @@ func (c *connection) onFrame(frame wire.Frame) error {
 		if err := response.Parse(frame); err != nil {
 			return err
 		}
-		if consumer := c.consumers[response.Consumer]; consumer != nil && consumer.link.attached {
+		if consumer := c.consumers.Get(response.Consumer); consumer != nil && consumer.link.attached {
 			consumer.acks.onResponse(response)
 		}
 	default:
@@ -82,14 +82,14 @@ func (c *connection) onCommand(command *pb.BaseCommand) error {
 		}
 		c.answer(wire.RequestID(command.Error.GetRequestId()), nil, refusal)
 	case pb.BaseCommand_SEND_ERROR:
-		if p := c.producers[wire.ProducerID(command.SendError.GetProducerId())]; p != nil && p.link.attached {
+		if p := c.producers.Get(wire.ProducerID(command.SendError.GetProducerId())); p != nil && p.link.attached {
 			return p.onSendError(command.SendError)
 		}
 		if f := c.forwarders[wire.ProducerID(command.SendError.GetProducerId())]; f != nil {
 			f.fail(refusalIn(command.SendError.Error, command.SendError.GetMessage()))
 		}
 	case pb.BaseCommand_CLOSE_PRODUCER:
-		if p := c.producers[wire.ProducerID(command.CloseProducer.GetProducerId())]; p != nil {
+		if p := c.producers.Get(wire.ProducerID(command.CloseProducer.GetProducerId())); p != nil {
 			c.client.env.Mark("client: producer closed by the broker")
 			p.onClosedByBroker()
 		}
@@ -97,12 +97,12 @@ func (c *connection) onCommand(command *pb.BaseCommand) error {
 			f.fail(errDetached)
 		}
 	case pb.BaseCommand_CLOSE_CONSUMER:
-		if consumer := c.consumers[wire.ConsumerID(command.CloseConsumer.GetConsumerId())]; consumer != nil {
+		if consumer := c.consumers.Get(wire.ConsumerID(command.CloseConsumer.GetConsumerId())); consumer != nil {
 			c.client.env.Mark("client: consumer closed by the broker")
 			consumer.link.detach()
 		}
 	case pb.BaseCommand_ACTIVE_CONSUMER_CHANGE:
-		if consumer := c.consumers[wire.ConsumerID(command.ActiveConsumerChange.GetConsumerId())]; consumer != nil {
+		if consumer := c.consumers.Get(wire.ConsumerID(command.ActiveConsumerChange.GetConsumerId())); consumer != nil {
 			consumer.setActive(command.ActiveConsumerChange.GetIsActive())
 		}
 	case pb.BaseCommand_PRODUCER_SUCCESS:

@@ -9,6 +9,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"geminga/impl/env"
+	"geminga/impl/prefetch"
 	"geminga/impl/queue"
 	"geminga/impl/wire"
 	"geminga/impl/wire/pb"
@@ -125,6 +126,7 @@ const NotBatched = -1
 // Producer publishes to one partition, in order, and resends what is unconfirmed when it attaches
 // again.
 type Producer struct {
+	client     *Client
 	link       *link
 	env        *env.Env
 	options    ProducerOptions
@@ -157,6 +159,7 @@ type Producer struct {
 	sealSoon   *env.Trigger
 	batchTimer *env.Timer
 	sendTimer  *env.Timer
+	footprint  prefetch.Footprint
 }
 
 // NewProducer returns a producer once it is attached. It lives until it or the client is closed.
@@ -171,12 +174,13 @@ func (c *Client) NewProducer(t *env.Task, options ProducerOptions) (*Producer, e
 	options.BatchMessagesMax = min(options.BatchMessagesMax, wire.BatchMessagesMax)
 	options.BatchBytesMax = cmp.Or(options.BatchBytesMax, defaultBatchBytesMax)
 	options.PendingBytesMax = cmp.Or(options.PendingBytesMax, defaultPendingBytesMax)
-	p := &Producer{env: c.env, options: options, id: wire.ProducerID(c.nextID()), name: []byte(options.Name)}
+	p := &Producer{client: c, env: c.env, options: options, id: wire.ProducerID(c.nextID()), name: []byte(options.Name)}
 	var err error
 	if p.link, err = c.newLink(options.Topic, p, options.WaitIfBusy); err != nil {
 		return nil, err
 	}
 	p.writeSoon.Init(p.link.scope, (*writeJob)(p))
+	p.footprint.Init((*writeJob)(p))
 	p.sealSoon = p.link.scope.NewBatchTrigger(p.sealBatch)
 	p.batchTimer = p.link.scope.NewTimer(p.sealBatch)
 	p.sendTimer = p.link.scope.NewTimer(p.checkSendTimeout)
@@ -264,8 +268,8 @@ func (p *Producer) closeCommand(request wire.RequestID) proto.Message {
 	return &pb.CommandCloseProducer{ProducerId: new(uint64(p.id)), RequestId: new(uint64(request))}
 }
 
-func (p *Producer) bind(conn *connection)   { conn.producers[p.id] = p }
-func (p *Producer) unbind(conn *connection) { delete(conn.producers, p.id) }
+func (p *Producer) bind(conn *connection)   { conn.producers.Set(p.id, p) }
+func (p *Producer) unbind(conn *connection) { conn.producers.Delete(p.id) }
 
 func (p *Producer) onAttached(reply *pb.BaseCommand) {
 	if !p.started {

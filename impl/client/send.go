@@ -34,6 +34,7 @@ type openBatch struct {
 // Send copies a message and queues it. If it returns nil, done (which may be nil) hears the
 // outcome, in the order of sending. Otherwise the message was not taken: see ErrFull.
 func (p *Producer) Send(message Outgoing, done func(Receipt, error)) error {
+	p.client.warmProducer(p)
 	if err := message.Txn.refusal(); err != nil {
 		return err
 	}

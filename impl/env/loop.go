@@ -27,6 +27,10 @@ type Clock interface {
 	Read() (Instant, WallTime)
 }
 
+// scatteredPerTurn ends a turn while what it has written is still in the CPU's cache, and lets the
+// peers work on that meanwhile.
+const scatteredPerTurn = 256
+
 // Loop orders all the work of one node. Both worlds drive this same type: they call Turn when
 // something arrives from outside, and when NextDeadline has come.
 type Loop struct {
@@ -36,8 +40,9 @@ type Loop struct {
 	root   *Scope
 	inTurn bool
 
-	ready    jobQueue
-	batches  jobQueue
+	ready, scattered, batches jobQueue
+	lines                     []*delayLine
+
 	timers   timerHeap
 	armings  uint64
 	orphaned []*Task // Tasks of closed scopes, yet to be unwound.
@@ -62,8 +67,8 @@ func (l *Loop) Now() Instant { return l.now }
 func (l *Loop) Wall() WallTime { return l.wall }
 
 // Turn calls deliver (which may be nil) to take in what has arrived, fires the timers that are due,
-// and runs all that follows from them. Batch triggers run when nothing else is left. The world
-// flushes connections after it returns.
+// and runs all that follows from them. Batch triggers run when nothing else is left, and again after
+// the scattered ones. The world flushes connections after it returns.
 func (l *Loop) Turn(deliver func()) {
 	assert.That(!l.inTurn, "turn inside a turn")
 	l.inTurn = true
@@ -81,14 +86,28 @@ func (l *Loop) Turn(deliver func()) {
 		timer.job.Run()
 		l.runReady()
 	}
-	for l.batches.runOne() {
-		l.runReady()
-	}
+	l.runBatches()
+	l.runScattered()
+	l.runBatches()
 	l.inTurn = false
 }
 
 func (l *Loop) runReady() {
 	for l.ready.runOne() || l.unwindOne() {
+	}
+}
+
+func (l *Loop) runBatches() {
+	for l.batches.runOne() {
+		l.runReady()
+	}
+}
+
+func (l *Loop) runScattered() {
+	for left := scatteredPerTurn; left > 0 && !l.scattered.empty(); left-- {
+		l.scattered.lookAhead()
+		l.scattered.runOne()
+		l.runReady()
 	}
 }
 
@@ -106,7 +125,7 @@ func (l *Loop) unwindOne() bool {
 
 // NextDeadline is when the loop next needs a turn, if nothing arrives first.
 func (l *Loop) NextDeadline() (deadline Instant, needed bool) {
-	if !l.ready.empty() || !l.batches.empty() || len(l.orphaned) > 0 {
+	if !l.ready.empty() || !l.scattered.empty() || !l.batches.empty() || len(l.orphaned) > 0 {
 		return l.now, true
 	}
 	if len(l.timers) == 0 {
@@ -124,35 +143,5 @@ func (l *Loop) Shutdown() {
 	for _, c := range l.idle {
 		c.stop()
 	}
-	l.ready, l.batches, l.idle = jobQueue{}, jobQueue{}, nil
-}
-
-type queuedJob struct {
-	scope *Scope
-	job   Job
-}
-
-type jobQueue struct {
-	jobs []queuedJob
-	next int
-}
-
-func (q *jobQueue) push(scope *Scope, job Job) { q.jobs = append(q.jobs, queuedJob{scope, job}) }
-
-func (q *jobQueue) empty() bool { return q.next == len(q.jobs) }
-
-func (q *jobQueue) runOne() bool {
-	if q.empty() {
-		return false
-	}
-	j := q.jobs[q.next]
-	q.jobs[q.next] = queuedJob{}
-	q.next++
-	if q.empty() {
-		q.jobs, q.next = q.jobs[:0], 0
-	}
-	if !j.scope.closed {
-		j.job.Run()
-	}
-	return true
+	l.ready, l.scattered, l.batches, l.lines, l.idle = jobQueue{}, jobQueue{}, jobQueue{}, nil, nil
 }

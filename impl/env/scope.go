@@ -72,7 +72,7 @@ func (s *Scope) OnClose(release func()) *Hook {
 // Post runs a callback later in this turn, unless the scope has closed by then.
 func (s *Scope) Post(run func()) {
 	if !s.closed {
-		s.loop.ready.push(s, jobFunc(run))
+		s.loop.ready.Push(queuedJob{scope: s, job: jobFunc(run)})
 	}
 }
 

@@ -1,5 +1,11 @@
 package env
 
+import (
+	"time"
+
+	"geminga/impl/prefetch"
+)
+
 // Job is what a trigger or a timer runs. An owner that is its own job, and holds the trigger or the
 // timer by value, is reached without a closure. Among thousands of topics, each of those is a cache miss.
 type Job interface{ Run() }
@@ -11,11 +17,14 @@ func (run jobFunc) Run() { run() }
 // Trigger runs a job once, later in the turn, however often it is fired before then. Firing
 // does not allocate, so it suits per-message paths.
 type Trigger struct {
-	scope   *Scope
-	queue   *jobQueue
-	job     Job
-	pending bool
+	scope     *Scope
+	queue     jobSink
+	job       Job
+	footprint *prefetch.Footprint
+	pending   bool
 }
+
+type jobSink interface{ Push(queuedJob) }
 
 // NewTrigger returns a trigger that runs in order with the turn's other work.
 func (s *Scope) NewTrigger(run func()) *Trigger {
@@ -40,11 +49,25 @@ func (t *Trigger) InitBatch(s *Scope, job Job) {
 	*t = Trigger{scope: s, queue: &s.loop.batches, job: job}
 }
 
+// InitScattered makes a trigger for work that thousands of owners may have at once, each on objects of its
+// own. Such jobs run one by one, each with all that follows from it, while the next one's objects are
+// fetched. Those of a long queue run in later turns.
+func (t *Trigger) InitScattered(s *Scope, job Job, objects prefetch.Source) {
+	*t = Trigger{scope: s, queue: &s.loop.scattered, job: job, footprint: prefetch.New(objects)}
+}
+
+// InitDelayed is InitScattered for a job that runs a fixed time after it was first fired. Unlike a timer it
+// costs the same however many are waiting, but it cannot be stopped, and the loop keeps a line for each delay.
+func (t *Trigger) InitDelayed(s *Scope, delay time.Duration, job Job, objects prefetch.Source) {
+	*t = Trigger{scope: s, queue: s.loop.delayLine(delay), job: job, footprint: prefetch.New(objects)}
+}
+
 // Fire schedules the job unless it is scheduled already.
 func (t *Trigger) Fire() {
-	if !t.pending && !t.scope.closed {
+	// The scope of a job with a footprint is looked at only once that has been fetched.
+	if !t.pending && (t.footprint != nil || !t.scope.closed) {
 		t.pending = true
-		t.queue.push(t.scope, (*firedTrigger)(t))
+		t.queue.Push(queuedJob{t.scope, (*firedTrigger)(t), t.footprint})
 	}
 }
 

@@ -68,7 +68,8 @@ type Journal struct {
 	group            []byte // The next entry.
 	together         bool
 	eager            env.Trigger
-	lazy             env.Timer
+	lazy             env.Trigger
+	lazier           *env.Timer // Nil without a laziness.
 	laziness         time.Duration
 	unconfirmedBytes int
 	waiters          queue.Queue[waiting]
@@ -87,7 +88,7 @@ func Open(t *env.Task, owner log.Owner, name meta.LogName, config Config, machin
 		return nil, err
 	}
 	j.eager.InitBatch(j.scope, (*flushJob)(j))
-	j.lazy.Init(j.scope, (*flushJob)(j))
+	j.lazy.InitDelayed(j.scope, lazyDelay, (*flushJob)(j), (*flushJob)(j))
 	j.scope.OnClose(j.abandonWaiters)
 	return j, nil
 }
@@ -100,7 +101,11 @@ func (j *Journal) Write(record Record) {
 }
 
 // SetLaziness lets records that nobody waits for gather for longer than they otherwise would.
-func (j *Journal) SetLaziness(delay time.Duration) { j.laziness = delay }
+func (j *Journal) SetLaziness(delay time.Duration) {
+	if j.laziness = delay; delay > lazyDelay && j.lazier == nil {
+		j.lazier = j.scope.NewTimer(j.flush)
+	}
+}
 
 // Together puts the records that write makes in one entry, so that a crash keeps all or none.
 func (j *Journal) Together(write func()) {
@@ -117,9 +122,13 @@ func (j *Journal) flushIfFull() {
 }
 
 func (j *Journal) openGroup() {
-	if len(j.group) == 0 {
-		j.group = append(j.group, FormatVersion, 0)
-		j.lazy.Reset(max(lazyDelay, j.laziness))
+	if len(j.group) > 0 {
+		return
+	}
+	if j.group = append(j.group, FormatVersion, 0); j.laziness > lazyDelay {
+		j.lazier.Reset(j.laziness)
+	} else {
+		j.lazy.Fire()
 	}
 }
 
@@ -151,7 +160,6 @@ func (j *Journal) flush() {
 	if len(j.group) == 0 {
 		return
 	}
-	j.lazy.Stop()
 	j.bytesSince += len(j.group)
 	j.append(bytes.Clone(j.group))
 	j.group = j.group[:0]

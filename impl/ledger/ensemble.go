@@ -44,11 +44,7 @@ func (w *Writer) wanting() bool {
 		slices.ContainsFunc(w.replicas, func(r *replica) bool { return r.state == abandoned || r.peer.leaving() })
 }
 
-func (w *Writer) reviewSoon() {
-	if !w.review.Armed() {
-		w.review.Reset(w.client.config.ReconnectGrace)
-	}
-}
+func (w *Writer) reviewSoon() { w.review.Fire() }
 
 type reviewJob Writer
 

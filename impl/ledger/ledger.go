@@ -19,9 +19,9 @@ type Info struct {
 type Ledger struct {
 	client         *Client
 	id             meta.LedgerID
+	entries, bytes int64
 	record         meta.Ledger // Its slices are never changed in place.
 	revision       env.Revision
-	entries, bytes int64
 }
 
 // Info gives, for a ledger that is being written here, what is confirmed so far. One that is open

@@ -17,6 +17,7 @@ type link struct {
 	greeted  bool
 	decoder  protocol.Decoder
 	header   []byte
+	replies  []protocol.Message // Gathered, so that their exchanges can be fetched together.
 
 	owed       int // Requests without a reply, the hello included.
 	quietSince env.Instant
@@ -79,7 +80,8 @@ func (l *link) checkSilence() {
 // OnData implements env.ConnHandler.
 func (l *link) OnData(data []byte) {
 	l.quietSince = l.scope.Loop().Now()
-	if err := l.decoder.Feed(data, l.onMessage); err != nil {
+	err := l.decoder.Feed(data, l.onMessage)
+	if l.handOutReplies(); err != nil {
 		l.peer.onBroken(err, false)
 	}
 }
@@ -101,10 +103,26 @@ func (l *link) onMessage(m protocol.Message) error {
 		return fmt.Errorf("%w: a message of kind %d answers no request", protocol.ErrMalformed, m.Kind)
 	}
 	l.peer.backoff.Reset()
-	if x := l.peer.find(m.Tag); x != nil {
-		x.onReply(m)
+	l.replies = append(l.replies, m)
+	if len(m.Body) > 0 || len(l.replies) == warmedMax { // A body lasts only for this call.
+		l.handOutReplies()
 	}
 	return nil
+}
+
+func (l *link) handOutReplies() {
+	var tags [warmedMax]uint64
+	for i := range l.replies {
+		tags[i] = l.replies[i].Tag
+	}
+	l.peer.warm(tags[:len(l.replies)])
+	for _, m := range l.replies {
+		if x := l.peer.find(m.Tag); x != nil {
+			x.onReply(m)
+		}
+	}
+	clear(l.replies)
+	l.replies = l.replies[:0]
 }
 
 // OnDrained implements env.ConnHandler.

@@ -69,6 +69,9 @@ func (p *peer) sendScheduled() {
 	served := 0
 	// An exchange with more to send schedules itself again, behind the others.
 	for ; served < len(p.scheduled) && p.link.hasRoom(); served++ {
+		if served%warmedMax == 0 {
+			p.warm(p.scheduled[served:min(served+warmedMax, len(p.scheduled))])
+		}
 		if x := p.find(p.scheduled[served]); x != nil {
 			x.send(p.link)
 		}

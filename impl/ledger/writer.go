@@ -35,7 +35,7 @@ type Writer struct {
 	confirmed meta.EntryID
 	replicas  []*replica
 	confirm   env.Trigger
-	review    env.Timer // Armed while a replica is behind.
+	review    env.Trigger // Waiting while a replica is behind.
 
 	changing   bool     // A change of ensemble is under way.
 	recording  env.Gate // Held while the record is being changed.
@@ -49,8 +49,8 @@ type Writer struct {
 
 func newWriter(owner *env.Scope, l *Ledger, guard env.Condition, ensemble []*peer, essential bool, h Handler) *Writer {
 	w := &Writer{client: l.client, ledger: l, guard: guard, handler: h, owner: owner, scope: owner.Child(), confirmed: -1, essential: essential}
-	w.confirm.Init(w.scope, (*confirmJob)(w))
-	w.review.Init(w.scope, (*reviewJob)(w))
+	w.confirm.InitScattered(w.scope, (*confirmJob)(w), (*confirmJob)(w))
+	w.review.InitDelayed(w.scope, w.client.config.ReconnectGrace, (*reviewJob)(w), (*reviewJob)(w))
 	for _, p := range ensemble {
 		w.replicas = append(w.replicas, newReplica(w, p, streaming))
 	}

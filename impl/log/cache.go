@@ -82,6 +82,7 @@ func (c *Cache) evict() {
 			c.expiry.Within(cachedAgeMax)
 			return
 		}
+		c.warmNextRuns()
 		oldest := c.runs.Pop()
 		if oldest.spared {
 			c.sparedBytes -= oldest.bytes

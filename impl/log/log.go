@@ -11,6 +11,7 @@ import (
 	"geminga/impl/env"
 	"geminga/impl/ledger"
 	"geminga/impl/meta"
+	"geminga/impl/prefetch"
 	"geminga/impl/queue"
 )
 
@@ -59,6 +60,7 @@ type Log struct {
 	floor meta.LogFloor
 	chain []link
 
+	cachedBytes int // What the cache counts against it.
 	// Entries from tailStart on are in memory:  tailStart <= end <= handed <= next.
 	tail      queue.Queue[[]byte]
 	tailStart Offset
@@ -66,12 +68,10 @@ type Log struct {
 	handed    Offset // Entries below it have gone to a ledger.
 	ordinary  Offset // Entries from it on are essential.
 	endByte   int64
-	scanned   Volume
-
-	cachedBytes int // What the cache counts against it.
-	fetches     fetches
 
 	writing  writing
+	scanned  Volume
+	fetches  fetches
 	trimming env.Gate
 
 	confirmSoon *env.Trigger // Only if the log is volatile.
@@ -128,6 +128,7 @@ func (l *Log) confirmBelow(end Offset) {
 	first, bytes := l.end, 0
 	for l.end < end && !l.scope.Closed() {
 		entry := l.inMemory(l.end)
+		prefetch.Bytes(entry)
 		bytes += len(entry)
 		l.endByte += int64(len(entry))
 		l.end++

@@ -5,6 +5,7 @@ import (
 	"math/bits"
 
 	"geminga/impl/assert"
+	"geminga/impl/prefetch"
 )
 
 const (
@@ -62,4 +63,13 @@ func (q *Queue[T]) Pop() T {
 		q.head = 0
 	}
 	return item
+}
+
+// AddTo notes the part of the ring that the next few items will use.
+func (q *Queue[T]) AddTo(f *prefetch.Footprint) {
+	if q.head == 0 && q.length <= 2 {
+		prefetch.AddSlice(f, q.ring[:min(len(q.ring), 2)])
+	} else {
+		prefetch.AddSlice(f, q.ring)
+	}
 }

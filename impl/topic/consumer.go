@@ -29,13 +29,13 @@ type Consumer struct {
 	subscription *subscription
 	asked        *pb.CommandSubscribe
 	peer         ConsumerPeer
-	flow         dispatch.Consumer
 	attached     bool
 	ended        bool
+	flow         dispatch.Consumer
 	members      cursor.Members // Scratch space for an ack set.
 
 	since, lastFlow, lastAck, lastDelivery env.WallTime
-	delivered, acked                       meter
+	acked, delivered                       meter
 }
 
 func newConsumer(s *subscription, asked *pb.CommandSubscribe, peer ConsumerPeer) *Consumer {

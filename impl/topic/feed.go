@@ -18,10 +18,8 @@ func (tp *Topic) wakeSubscriptions() {
 		tp.dispatchOnce()
 		return
 	}
-	for _, s := range tp.subscriptions.Scan {
-		if s.dispatcher != nil {
-			s.soon.Fire()
-		}
+	for _, s := range tp.attended {
+		s.soon.Fire()
 	}
 }
 

@@ -35,6 +35,7 @@ type subscription struct {
 	// These are set while it has consumers.
 	consumers  []*Consumer
 	kind       kind
+	seat       int // Among the topic's attended subscriptions.
 	dispatcher dispatch.Dispatcher
 	shared     *dispatch.Shared // The dispatcher, if it is of that type.
 
@@ -178,7 +179,8 @@ func (s *subscription) join(c *Consumer, wanted kind) error {
 }
 
 func (s *subscription) startDispatcher(wanted kind) {
-	s.kind = wanted
+	s.kind, s.seat = wanted, len(s.topic.attended)
+	s.topic.attended = append(s.topic.attended, s)
 	switch view := (*feed)(s); wanted.subType {
 	case pb.CommandSubscribe_Exclusive:
 		s.dispatcher = dispatch.NewExclusive(view, s.Cursor)
@@ -193,10 +195,21 @@ func (s *subscription) startDispatcher(wanted kind) {
 
 func (s *subscription) stopIfEmpty() {
 	if len(s.consumers) == 0 {
+		s.leaveSeat()
 		s.dispatcher, s.shared, s.current = nil, nil, entry.Entry{}
 		s.reader.Release()
 		s.topic.dispatching.Leave(&s.place)
 	}
+}
+
+func (s *subscription) leaveSeat() {
+	if s.dispatcher == nil {
+		return
+	}
+	all, last := s.topic.attended, len(s.topic.attended)-1
+	all[last].seat = s.seat
+	all[s.seat] = all[last]
+	all[last], s.topic.attended = nil, all[:last]
 }
 
 func (s *subscription) applyPolicy() {

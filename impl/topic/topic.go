@@ -94,16 +94,20 @@ type Topic struct {
 	messages *log.Log
 	journal  *state.Journal
 	// unloading means that nothing new is taken, while what is under way is finished.
-	unloading bool
-	policy    policy.Effective
-
-	admission
+	unloading   bool
+	terminating bool
 	pending     queue.Queue[pendingSend]
 	lastTaken   entry.Header
-	terminating bool
-	published   meter
+
+	published meter
 	// stored is broadcast after entries are confirmed.
-	stored env.Signal
+	stored        env.Signal
+	appended      env.Trigger
+	attended      []*subscription // Those that have consumers.
+	subscriptions btree.Map[string, *subscription]
+
+	policy policy.Effective
+	admission
 
 	enlistments txn.Index[*enlistment] // Those that a coordinator has confirmed.
 	// candidacies await its answer, one for each role: only it knows whose transaction that is.
@@ -112,9 +116,6 @@ type Topic struct {
 	enlistingFor map[string]int // The same, by role.
 	markersEnd   log.Offset     // After the newest marker.
 	abandoned    int            // Requests under way whose callers have gone.
-
-	subscriptions btree.Map[string, *subscription]
-	appended      env.Trigger
 
 	nextDue *env.Timer
 

@@ -24,10 +24,11 @@ const (
 
 // Topic is a valid topic name. Two spellings of one topic give equal values.
 type Topic struct {
-	name      string // In full.
-	namespace string
-	local     string
-	partition int32
+	name       string // In full.
+	namespace  string
+	local      string
+	partition  int32
+	persistent bool
 }
 
 // ParseTopic accepts NAME, TENANT/NAMESPACE/NAME, and the latter after persistent:// or
@@ -50,7 +51,7 @@ func ParseTopic(text string) (Topic, error) {
 		return Topic{}, Errorf(pb.ServerError_InvalidTopicName, "topic name %.200q: %s", text, defect)
 	}
 	_, partition := cutPartition(parts[2])
-	return Topic{name: name, namespace: path[:len(parts[0])+1+len(parts[1])], local: parts[2], partition: partition}, nil
+	return Topic{name: name, namespace: path[:len(parts[0])+1+len(parts[1])], local: parts[2], partition: partition, persistent: strings.HasPrefix(name, persistentScheme)}, nil
 }
 
 func topicDefect(scheme string, parts []string) string {
@@ -103,7 +104,7 @@ func cutPartition(name string) (base string, partition int32) {
 func (t Topic) String() string { return t.name }
 
 // Persistent reports whether the topic's messages are stored.
-func (t Topic) Persistent() bool { return strings.HasPrefix(t.name, persistentScheme) }
+func (t Topic) Persistent() bool { return t.persistent }
 
 // Tenant is the first part of the name.
 func (t Topic) Tenant() string {
@@ -131,5 +132,6 @@ func (t Topic) Base() Topic {
 // WithPartition names a partition of this topic. The index must not be negative.
 func (t Topic) WithPartition(index int32) Topic {
 	suffix := partitionInfix + strconv.Itoa(int(index))
-	return Topic{name: t.name + suffix, namespace: t.namespace, local: t.local + suffix, partition: index}
+	t.name, t.local, t.partition = t.name+suffix, t.local+suffix, index
+	return t
 }

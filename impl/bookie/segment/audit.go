@@ -74,7 +74,7 @@ func Audit(t *env.Task, e *env.Env, checkEntry EntryCheck) (*Store, Findings, er
 			return nil, Findings{}, fmt.Errorf("read segment %s: %w", seg.name(), err)
 		}
 	}
-	for l := range s.catalog.ledgers.descending {
+	for _, l := range slices.Backward(s.catalog.ledgers.Values()) {
 		held := AuditedLedger{LedgerState: s.Ledger(l.id), ID: l.id}
 		for _, x := range l.extents {
 			held.Entries, held.Bytes = held.Entries+int64(x.count), held.Bytes+x.bytes

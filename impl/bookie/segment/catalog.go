@@ -203,11 +203,11 @@ func (c *catalog) attach(x *extent) {
 
 // cancel drops a ledger's extents in segments numbered below before, and returns those segments.
 func (c *catalog) cancel(id meta.LedgerID, before segmentNumber) (shadows []*segment) {
-	l := c.ledgers.get(id)
+	l := c.ledgers.Get(id)
 	if l == nil {
 		return nil
 	}
-	c.ledgers.remove(id)
+	c.ledgers.Delete(id)
 	for _, x := range l.extents {
 		if x.segment.number >= before {
 			c.attach(x)
@@ -252,7 +252,7 @@ func (c *catalog) insert(seg *segment) {
 
 // interpose gives a ledger an extent that was copied from the sources.
 func (c *catalog) interpose(x *extent, sources []*segment) {
-	l := c.ledgers.get(x.ledger)
+	l := c.ledgers.Get(x.ledger)
 	i, _ := slices.BinarySearchFunc(l.extents, x.segment.number, func(other *extent, number segmentNumber) int {
 		return cmp.Compare(other.segment.number, number)
 	})
@@ -280,7 +280,7 @@ func (c *catalog) remove(gone []*segment) {
 		seg.stage = stageUnlisted
 		for _, x := range seg.extents {
 			if !x.deleted {
-				l := c.ledgers.get(x.ledger)
+				l := c.ledgers.Get(x.ledger)
 				l.extents = slices.DeleteFunc(l.extents, func(other *extent) bool { return other == x })
 				if l.lone[0] == x { // The list has outgrown it, and it would keep the whole segment in memory.
 					l.lone[0] = nil

@@ -11,7 +11,7 @@ import (
 // or first-1. It reads no entry, and an index only where a segment has the ledger with holes. It
 // passes over a segment that is known to be damaged.
 func (s *Store) HeldThrough(t *env.Task, id meta.LedgerID, first, last meta.EntryID) meta.EntryID {
-	r := reader{store: s, task: t, ledger: s.catalog.ledgers.get(id), next: first, last: last}
+	r := reader{store: s, task: t, ledger: s.catalog.ledgers.Get(id), next: first, last: last}
 	for from := first - 1; r.ledger != nil && r.next > from && r.next <= last; {
 		from = r.next
 		for _, x := range slices.Clone(r.ledger.extents) { // The list may change while we wait.
@@ -44,8 +44,8 @@ func (r *reader) passListed(x *extent) {
 
 // HighestLedger returns the greatest id of a ledger that has an entry or a fence here, or 0.
 func (s *Store) HighestLedger() meta.LedgerID {
-	for l := range s.catalog.ledgers.descending {
-		return l.id
+	if all := s.catalog.ledgers.Values(); len(all) > 0 {
+		return all[len(all)-1].id
 	}
 	return 0
 }

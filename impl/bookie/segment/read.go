@@ -17,7 +17,7 @@ const readTimeMax = 250 * time.Millisecond
 // and then as many as fit in bytesMax and readTimeMax. It first waits until all that was submitted for the ledger
 // (adds and fence) is synced. An error is about first: ErrAbsent, ErrDamaged or a disk error.
 func (s *Store) Read(t *env.Task, id meta.LedgerID, first, last meta.EntryID, bytesMax int) ([][]byte, error) {
-	r := reader{store: s, task: t, ledger: s.catalog.ledgers.get(id), next: first, last: last, room: bytesMax, until: s.env.Now().Add(readTimeMax)}
+	r := reader{store: s, task: t, ledger: s.catalog.ledgers.Get(id), next: first, last: last, room: bytesMax, until: s.env.Now().Add(readTimeMax)}
 	err := r.read()
 	if len(r.entries) > 0 {
 		s.counts.ReadEntries += int64(len(r.entries))

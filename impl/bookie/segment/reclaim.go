@@ -100,14 +100,14 @@ func (s *Store) mostlyDead(seg *segment) bool {
 }
 
 func (s *Store) holdsFence(x *extent) bool {
-	return x.fenced && !x.deleted && s.catalog.ledgers.get(x.ledger).fence == x
+	return x.fenced && !x.deleted && s.catalog.ledgers.Get(x.ledger).fence == x
 }
 
 func (s *Store) carryForward(seg *segment) {
 	for _, x := range seg.extents {
 		if s.holdsFence(x) {
 			s.env.Mark("segment: carried a fence forward")
-			s.appendFence(s.catalog.ledgers.get(x.ledger))
+			s.appendFence(s.catalog.ledgers.Get(x.ledger))
 		}
 	}
 	for _, t := range seg.tombstones {

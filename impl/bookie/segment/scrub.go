@@ -101,7 +101,7 @@ func (s *Store) findDamage(t *env.Task, pace *pacer, pieces []piece, damage []Da
 
 func (s *Store) reportRuns(damage []Damage) {
 	for _, run := range joinRuns(damage) {
-		if s.catalog.ledgers.get(run.Ledger) != nil {
+		if s.catalog.ledgers.Get(run.Ledger) != nil {
 			s.report(run)
 		}
 	}

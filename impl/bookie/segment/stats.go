@@ -28,7 +28,7 @@ type Counts struct {
 // Stats takes time in proportion to the number of segments.
 func (s *Store) Stats() Stats {
 	stats := Stats{
-		Counts: s.counts, Ledgers: s.catalog.ledgers.count, Segments: len(s.catalog.segments),
+		Counts: s.counts, Ledgers: s.catalog.ledgers.Len(), Segments: len(s.catalog.segments),
 		PendingBytes: int64(s.writer.pendingBytes), FreeBytes: max(0, s.home.room+s.space.ballast),
 		DoubtfulLedgers: len(s.doubt.ledgers), Fullness: s.Fullness(),
 	}

@@ -177,7 +177,7 @@ func (s *Store) Delete(id meta.LedgerID) Sequence {
 	}
 	s.doubt.drop(id)
 	s.reclaimSoon()
-	l := s.catalog.ledgers.get(id)
+	l := s.catalog.ledgers.Get(id)
 	if l == nil {
 		return s.writer.submitted // An earlier deletion may still be on its way to the disk.
 	}
@@ -198,7 +198,7 @@ func (s *Store) PendingBytes() int { return s.writer.pendingBytes }
 
 // Ledger returns what the store knows of a ledger. It does not allocate.
 func (s *Store) Ledger(id meta.LedgerID) LedgerState {
-	l := s.catalog.ledgers.get(id)
+	l := s.catalog.ledgers.Get(id)
 	if l == nil {
 		return LedgerState{LastEntry: -1, Doubtful: s.doubt.covers(id)}
 	}

@@ -159,7 +159,7 @@ func (s *Store) readElsewhere(t *env.Task, x *extent, entry meta.EntryID) ([]byt
 	if x.deleted {
 		return nil, ErrAbsent
 	}
-	r := reader{store: s, task: t, ledger: s.catalog.ledgers.get(x.ledger), next: entry, last: entry, uncached: true}
+	r := reader{store: s, task: t, ledger: s.catalog.ledgers.Get(x.ledger), next: entry, last: entry, uncached: true}
 	if err := r.read(); err != nil {
 		return nil, err
 	}

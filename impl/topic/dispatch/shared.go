@@ -8,6 +8,7 @@ import (
 
 	"geminga/impl/env"
 	"geminga/impl/log"
+	"geminga/impl/prefetch"
 	"geminga/impl/topic/cursor"
 	"geminga/impl/topic/delay"
 	"geminga/impl/topic/entry"
@@ -57,6 +58,9 @@ func NewShared(feed Feed, acks *cursor.Cursor, sharing Sharing) *Shared {
 		holdings: holdings{holds: map[log.Offset]hold{}, pins: map[key]pin{}},
 	}
 }
+
+// AddTo implements prefetch.Source.
+func (d *Shared) AddTo(f *prefetch.Footprint) { prefetch.Add(f, d) }
 
 // Add implements Dispatcher.
 func (d *Shared) Add(c *Consumer) (err error) {

@@ -7,6 +7,7 @@ import (
 	"github.com/RoaringBitmap/roaring/v2/roaring64"
 
 	"geminga/impl/log"
+	"geminga/impl/prefetch"
 	"geminga/impl/topic/cursor"
 	"geminga/impl/topic/entry"
 	"geminga/impl/wire"
@@ -40,6 +41,9 @@ func NewFailover(feed Feed, acks *cursor.Cursor, partition int32) *Single {
 
 // Active is the consumer that receives, or nil.
 func (d *Single) Active() *Consumer { return d.active }
+
+// AddTo implements prefetch.Source.
+func (d *Single) AddTo(f *prefetch.Footprint) { prefetch.Add(f, d) }
 
 // Add implements Dispatcher.
 func (d *Single) Add(c *Consumer) error {

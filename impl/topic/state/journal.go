@@ -9,6 +9,7 @@ import (
 	"geminga/impl/journal"
 	"geminga/impl/log"
 	"geminga/impl/meta"
+	"geminga/impl/prefetch"
 	"geminga/impl/topic/dedup"
 	"geminga/impl/topic/entry"
 )
@@ -50,6 +51,21 @@ func Read(e *env.Env, stored journal.Stored) (*State, error) {
 	m := &machine{State: New()}
 	err := journal.Read(e, stored, m)
 	return m.State, err
+}
+
+// AddRecordTo notes what Record touches, apart from the subscription.
+func (j *Journal) AddRecordTo(f *prefetch.Footprint) {
+	prefetch.AddFields(f, &j.Journal, &j.State)
+	prefetch.AddFields(f, &j.State.recent, &j.State.Terminated)
+	j.AddWriteTo(f)
+}
+
+// AddEntryTo notes what ApplyEntry touches, and a look at what may be delivered.
+func (j *Journal) AddEntryTo(f *prefetch.Footprint) {
+	prefetch.Add(f, j)
+	prefetch.AddFields(f, &j.State.Terminated, &j.State.Txns)
+	prefetch.Add(f, &j.State.NotDue)
+	j.AddSnapshotsTo(f)
 }
 
 // Record applies a change now, and writes it soon. It must name only confirmed entries.

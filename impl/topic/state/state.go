@@ -45,6 +45,7 @@ type Subscription struct {
 // State is one topic's state.
 type State struct {
 	subscriptions    btree.Map[SubscriptionID, *Subscription]
+	recent           *Subscription // The last that was looked up, which spares most acks the tree.
 	nextSubscription SubscriptionID
 	replicators      []SubscriptionID
 	// Origin is empty until the topic has had a replicator.
@@ -82,8 +83,10 @@ func (s *State) NextSubscription() SubscriptionID { return s.nextSubscription }
 
 // Subscription returns a subscription, or nil.
 func (s *State) Subscription(id SubscriptionID) *Subscription {
-	subscription, _ := s.subscriptions.Get(id)
-	return subscription
+	if s.recent == nil || s.recent.ID != id {
+		s.recent, _ = s.subscriptions.Get(id)
+	}
+	return s.recent
 }
 
 // Subscriptions yields them in order of creation.
@@ -141,6 +144,7 @@ func (s *State) ForgetBelow(start log.Offset) {
 func (s *State) Apply(change Change) error {
 	switch change.Kind {
 	case Subscribe:
+		s.recent = nil
 		s.subscriptions.Set(change.Subscription, &Subscription{
 			ID: change.Subscription, Name: string(change.Data), Cursor: cursor.New(change.Offset), logFrom: log.Offset(change.Value),
 		})
@@ -149,6 +153,7 @@ func (s *State) Apply(change Change) error {
 			s.replicators = append(s.replicators, change.Subscription)
 		}
 	case Unsubscribe:
+		s.recent = nil
 		s.subscriptions.Delete(change.Subscription)
 		s.forgetReplicator(change.Subscription)
 	case SetOrigin:
