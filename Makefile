@@ -37,11 +37,14 @@ build: ## Build bin/geminga
 	go build -ldflags '$(STAMP)' -o bin/geminga ./cmd/geminga
 
 # Nothing of the machine or the time goes into a release, so the same commit gives the same bytes.
-release: ## Build static binaries with checksums in dist/, and verify this machine's (seeds: ARGS=--seeds=1..N)
+release: ## Build static binaries, archives and checksums in dist/, and verify this machine's (seeds: ARGS=--seeds=1..N)
+	@git cat-file -e HEAD:./Makefile 2>/dev/null || { echo "make release needs a Git clone"; exit 1; }
 	rm -rf dist && mkdir dist
 	for platform in $(PLATFORMS); do \
 		CGO_ENABLED=0 GOOS=$${platform%-*} GOARCH=$${platform#*-} go build -trimpath -buildvcs=false \
-			-ldflags '-s -w $(STAMP)' -o dist/geminga-$$platform ./cmd/geminga || exit; \
+			-ldflags '-s -w $(STAMP)' -o dist/geminga ./cmd/geminga && \
+		git archive -o dist/geminga-$$platform.tar.gz --prefix=geminga/bin/ --add-file=dist/geminga --prefix=geminga/ HEAD && \
+		mv dist/geminga dist/geminga-$$platform || exit; \
 	done
 	cd dist && $(SHA256SUM) geminga-* > SHA256SUMS
 	dist/geminga-$(HOST_PLATFORM) verify --out dist/verified-$(HOST_PLATFORM).json $(ARGS)
