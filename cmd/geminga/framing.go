@@ -10,6 +10,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/spf13/cobra"
 
@@ -80,6 +81,9 @@ func (f framing) decode(record string, message *client.Outgoing) error {
 		message.Value = append(message.Value, record...)
 		return nil
 	}
+	if !utf8.ValidString(record) { // The decoder would replace those bytes in silence.
+		return errors.New(`it is not UTF-8: save the input as that, or use "value_base64"`)
+	}
 	var object messageJSON
 	decoder := json.NewDecoder(strings.NewReader(record))
 	decoder.DisallowUnknownFields()
@@ -132,6 +136,9 @@ func readRecords(input io.Reader, ending byte, recordBytesMax int, take func([]s
 		noun = "record"
 	}
 	for scanner.Scan() {
+		if whole := scanner.Bytes(); count == 0 && ending == '\n' && whole[len(whole)-1] != '\n' && bytes.Contains(whole[:len(whole)-1], []byte{'\r'}) {
+			return errors.New(`the input's lines end with CR alone: pass it through tr '\r' '\n', or send it whole with --raw`)
+		}
 		var records []string
 		for left := scanner.Text(); left != ""; {
 			record, rest, ended := strings.Cut(left, string(ending))

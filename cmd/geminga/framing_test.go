@@ -72,6 +72,8 @@ func TestInputAsPeopleSaveIt(t *testing.T) {
 		}
 		require.Equal(t, "é\n日本\né\n日本\n", term.succeeds("", "consume "+name+" -s s --position earliest -n 4"))
 	}
+	require.Contains(t, term.fails(exitFailure, "a\rb\r", "produce t"), "CR alone")
+	require.Contains(t, term.fails(exitFailure, "{\"value\":\"caf\xe9\"}\n", "produce t --json"), "not UTF-8")
 }
 
 func TestAShortFirstLineIsNotHeldBack(t *testing.T) {

@@ -8,6 +8,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
@@ -18,6 +19,7 @@ import (
 type property struct {
 	key, value string
 	line       int
+	doubt      error // Why the value may not be what its writer meant.
 }
 
 // ReadFile applies a Pulsar configuration file, such as standalone.conf. It logs and returns the keys
@@ -41,6 +43,8 @@ func (c *Config) ReadFile(path string) (ignored []string, err error) {
 		case errors.Is(err, node.ErrUnknownSetting):
 			ignored = append(ignored, p.key)
 		case p.value == "" && p.key != c.portKeys.protocol && p.key != c.portKeys.http:
+		case p.doubt != nil:
+			return nil, fmt.Errorf("%s, line %d: %s: %w", path, p.line, p.key, p.doubt)
 		case err != nil:
 			return nil, fmt.Errorf("%s, line %d: %w", path, p.line, err)
 		default:
@@ -73,9 +77,25 @@ func parseProperties(text string) ([]property, error) {
 		}
 		key, value := strings.TrimSpace(line[:separator]), strings.TrimSpace(line[separator+1:])
 		properties = slices.DeleteFunc(properties, func(p property) bool { return p.key == key })
-		properties = append(properties, property{key: key, value: unescape(value), line: number})
+		properties = append(properties, property{key: key, value: unescape(value), line: number, doubt: doubtOf(value)})
 	}
 	return properties, nil
+}
+
+var quoted, commented = regexp.MustCompile(`^(".*"|'.*')$`), regexp.MustCompile(`\s#`)
+
+// doubtOf finds the habits of other formats, which Java would take as part of a role or a path. It does not
+// repeat the value, which may be a secret.
+func doubtOf(value string) error {
+	switch {
+	case quoted.MatchString(value):
+		return errors.New("a value takes no quotes around it")
+	case commented.MatchString(value):
+		return errors.New(`a comment needs a line of its own, and a # after a space in a value is written \#`)
+	case !utf8.ValidString(value):
+		return errors.New("its value is not UTF-8: save the file as that")
+	}
+	return nil
 }
 
 var escape = regexp.MustCompile(`\\[\\:=#! ]|(\\u[0-9a-fA-F]{4})+`)

@@ -57,7 +57,7 @@ func TestConfigFilesAsPeopleSaveThem(t *testing.T) {
 }
 
 func TestKeysWithNoMeaningAreNamedOnce(t *testing.T) {
-	got, ignored, err := readConfig(t, "zookeeperServers=\nnumIOThreads=4\nnumIOThreads=8\n")
+	got, ignored, err := readConfig(t, "zookeeperServers=\nnumIOThreads=4\nnumIOThreads=8 # a comment\n")
 	require.NoError(t, err)
 	require.Equal(t, []string{"zookeeperServers", "numIOThreads"}, ignored)
 	require.Equal(t, server.StandaloneConfig(), got)
@@ -67,6 +67,9 @@ func TestKeysWithNoMeaningAreNamedOnce(t *testing.T) {
 func TestAMistakeIsReportedWithItsLine(t *testing.T) {
 	for content, want := range map[string]string{
 		"# one\r\n\r\nmaxMessageSize=big":         `line 3: maxMessageSize="big"`,
+		`superUserRoles="root,ada"`:               "line 1: superUserRoles: a value takes no quotes",
+		"superUserRoles=root # all":               "line 1: superUserRoles: a comment needs a line of its own",
+		"clusterName=caf\xe9":                     "line 1: clusterName: its value is not UTF-8",
 		"a=\\\nb\nwebServicePort=70000":           `line 3: webServicePort: "70000"`,
 		"dbStorage_readAheadCacheMaxSizeMb=0":     `line 1: dbStorage_readAheadCacheMaxSizeMb: "0"`,
 		"bindAddress=[::1]":                       `line 1: bindAddress: "[::1]"`,
