@@ -304,6 +304,18 @@ func TestBatchesThatExpandTakeTurnsByTheirExpandedSize(t *testing.T) {
 	require.Contains(t, r.Next().SendError.GetMessage(), "the limit is 67108864")
 }
 
+func TestBatchesThatExpandKeepTheirOrderWhenTheyHaveWaitedForARate(t *testing.T) {
+	c := newCluster(t, sim.Options{Settings: []string{"maxPublishRatePerTopicInMessages=2"}})
+	r := c.producing("t")
+	const batches = 4
+	for i := range wire.SequenceID(batches) {
+		r.Write(batchFrame(t, wire.Metadata{Sequence: i, Messages: 2, Compression: pb.CompressionType_ZSTD, UncompressedBytes: 8 << 20}, nil))
+	}
+	for i := range batches {
+		require.EqualValues(t, i, r.Expect(pb.BaseCommand_SEND_RECEIPT).SendReceipt.GetSequenceId())
+	}
+}
+
 func TestABatchCannotMakeATopicKeepFarMoreThanWasSent(t *testing.T) {
 	c := newCluster(t, sim.Options{Settings: []string{"brokerDeduplicationEnabled=true", "defaultRetentionTimeInMinutes=-1", "defaultRetentionSizeInMB=-1"}})
 	r := c.producing("t")

@@ -13,6 +13,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"geminga/impl/server"
+	"geminga/impl/wire"
+	"geminga/impl/wire/pb"
 )
 
 type httpConn struct {
@@ -106,4 +108,37 @@ func TestIdleHTTPConnectionsMakeRoomAndBusyOnesDoNot(t *testing.T) {
 	}
 	_, err = dialHTTP(t, s).Read(make([]byte, 1))
 	require.ErrorIs(t, err, io.EOF)
+}
+
+// Only a real socket reports a client's end while its input waits for a turn.
+func TestHangingUpDoesNotGetManyBatchesExpandedInOneTurn(t *testing.T) {
+	const batches = 60
+	body := (&wire.BatchMember{}).Append((&wire.BatchMember{Value: make([]byte, 8<<20)}).Append(nil, nil), nil)
+	packed, err := new(wire.Compressor).Compress(pb.CompressionType_ZSTD, body)
+	require.NoError(t, err)
+	metadata := wire.Metadata{ProducerName: []byte("p"), PublishTime: 1, IsBatch: true, Messages: 2, Compression: pb.CompressionType_ZSTD, UncompressedBytes: uint32(len(body))}
+	payload := wire.AppendPayload(nil, &metadata, nil, packed)
+
+	config := testConfig(t)
+	require.NoError(t, config.Set("brokerDeduplicationEnabled", "true"))
+	s := startReady(t, config)
+	producer := &pb.CommandProducer{Topic: new("t"), ProducerName: new("p"), ProducerId: new(uint64(0)), RequestId: new(uint64(0))}
+	hasty := dial(t, s)
+	hasty.add(producer)
+	hasty.await(1)
+	var frames []byte
+	for i := range wire.SequenceID(batches) {
+		frames = append((&wire.Send{Sequence: i}).AppendHeader(frames, len(payload)), payload...)
+	}
+	_, err = hasty.conn.Write(frames)
+	require.NoError(t, err)
+	require.NoError(t, hasty.conn.(*net.TCPConn).CloseWrite())
+	_, err = io.Copy(io.Discard, hasty.conn)
+	require.NoError(t, err)
+
+	again := dial(t, s)
+	again.add(producer)
+	last := again.await(1)[0].ProducerSuccess.GetLastSequenceId()
+	require.GreaterOrEqual(t, last, int64(0))
+	require.Less(t, last, int64(batches-1))
 }
