@@ -3,10 +3,12 @@ package main
 import (
 	"encoding/json"
 	"fmt"
+	"io"
 	"slices"
 
 	"github.com/spf13/cobra"
 
+	"geminga/cmd/geminga/text"
 	"geminga/impl/inspect"
 )
 
@@ -28,9 +30,7 @@ func newInspectCommand() *cobra.Command {
 				return err
 			}
 			if asJSON {
-				encoder := json.NewEncoder(command.OutOrStdout())
-				encoder.SetIndent("", "  ")
-				err = encoder.Encode(report)
+				err = printInspectionJSON(command.OutOrStdout(), report)
 			} else {
 				err = printInspection(command.OutOrStdout(), report)
 			}
@@ -42,4 +42,12 @@ func newInspectCommand() *cobra.Command {
 	}
 	command.Flags().BoolVar(&asJSON, "json", false, "print one JSON object")
 	return command
+}
+
+func printInspectionJSON(out io.Writer, report *inspect.Report) error {
+	encoded, err := json.MarshalIndent(report, "", "  ")
+	if err == nil {
+		_, err = fmt.Fprintf(out, "%s\n", text.PrintableJSON(encoded))
+	}
+	return err
 }

@@ -83,6 +83,8 @@ func TestInspectSaysWhyADirectoryIsNotForIt(t *testing.T) {
 }
 
 func TestAStoredNameCannotBreakATable(t *testing.T) {
-	require.Equal(t, "größe 100%", printable("größe 100%"))
-	require.Equal(t, `"a\tb\n\x1b[2J\xff"`, printable("a\tb\n\x1b[2J\xff"))
+	var out strings.Builder
+	topic := inspect.Topic{Name: "größe 100%", Subscriptions: []inspect.Subscription{{Name: "a\tb\n\x1b[2J\xff"}}}
+	require.NoError(t, printInspection(&out, &inspect.Report{Topics: []inspect.Topic{topic}}))
+	require.Contains(t, out.String(), `"a\tb\n\x1b[2J\xff"  0        0      größe 100%`)
 }

@@ -7,11 +7,11 @@ import (
 	"io"
 	"maps"
 	"slices"
-	"strconv"
 	"strings"
 	"text/tabwriter"
 	"time"
 
+	"geminga/cmd/geminga/text"
 	"geminga/impl/inspect"
 	"geminga/impl/policy"
 )
@@ -23,29 +23,29 @@ type inspectionText struct {
 }
 
 func printInspection(out io.Writer, r *inspect.Report) error {
-	text := &inspectionText{Writer: tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)}
+	t := &inspectionText{Writer: tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)}
 	var formats []string
 	for _, name := range slices.Sorted(maps.Keys(r.Formats)) {
 		formats = append(formats, fmt.Sprintf("%s %d", name, r.Formats[name]))
 	}
-	text.row("%s\t%s", r.Role, printable(r.Directory))
-	text.row("identity\tcluster %s, bookie %s", printable(r.Cluster), printable(r.Bookie))
-	text.row("formats\t%s", cmp.Or(strings.Join(formats, ", "), "-"))
-	text.storage(r)
-	text.topics(r)
-	text.transactions(r.Transactions)
-	text.section("PROBLEMS")
+	t.row("%s\t%s", r.Role, cell(r.Directory))
+	t.row("identity\tcluster %s, bookie %s", cell(r.Cluster), cell(r.Bookie))
+	t.row("formats\t%s", cmp.Or(strings.Join(formats, ", "), "-"))
+	t.storage(r)
+	t.topics(r)
+	t.transactions(r.Transactions)
+	t.section("PROBLEMS")
 	for _, problem := range r.Problems {
-		text.row("%s", describeProblem(problem))
+		t.row("%s", describeProblem(problem))
 	}
 	switch {
 	case !r.OK:
 	case r.Role == inspect.Bookie:
-		text.line("\nok: every checksum holds. There is no metadata here to check the ledgers against.")
+		t.line("\nok: every checksum holds. There is no metadata here to check the ledgers against.")
 	default:
-		text.line("\nok: every checksum holds, and all that the metadata names is there.")
+		t.line("\nok: every checksum holds, and all that the metadata names is there.")
 	}
-	return text.Flush()
+	return t.Flush()
 }
 
 func (t *inspectionText) section(heading string) { t.heading = heading }
@@ -58,7 +58,7 @@ func (t *inspectionText) row(layout string, values ...any) {
 	t.line(fmt.Sprintf(layout, values...))
 }
 
-func (t *inspectionText) line(text string) { _, _ = fmt.Fprintln(t, text) } // Flush meets the same failure.
+func (t *inspectionText) line(line string) { _, _ = fmt.Fprintln(t, line) } // Flush meets the same failure.
 
 func (t *inspectionText) storage(r *inspect.Report) {
 	t.section("SEGMENT\tBYTES\tSTATE")
@@ -69,18 +69,18 @@ func (t *inspectionText) storage(r *inspect.Report) {
 		} else if s.TornBytes > 0 {
 			state = fmt.Sprintf("open, with %d bytes of an unconfirmed write", s.TornBytes)
 		}
-		t.row("%s\t%d\t%s", printable(s.File), s.Bytes, state)
+		t.row("%s\t%d\t%s", cell(s.File), s.Bytes, state)
 	}
 	t.section("LEDGER\tENTRIES\tBYTES\tFENCED\tSTATE\tLOG")
 	for _, l := range r.Ledgers {
-		t.row("%d\t%d\t%d\t%t\t%s\t%s", l.ID, l.Entries, l.Bytes, l.Fenced, printable(string(l.State)), printable(string(l.Log)))
+		t.row("%d\t%d\t%d\t%t\t%s\t%s", l.ID, l.Entries, l.Bytes, l.Fenced, cell(string(l.State)), cell(string(l.Log)))
 	}
 }
 
 func (t *inspectionText) topics(r *inspect.Report) {
 	t.section("NAMESPACE\tPOLICIES")
 	for _, n := range r.Namespaces {
-		t.row("%s\t%s", printable(string(n.Name)), policyNames(n.Policies))
+		t.row("%s\t%s", cell(string(n.Name)), policyNames(n.Policies))
 	}
 	t.section("TOPIC\tENTRIES\tBYTES\tHIDDEN\tDELAYED\tCOMPACTED\tPOLICIES")
 	for _, topic := range r.Topics {
@@ -88,30 +88,30 @@ func (t *inspectionText) topics(r *inspect.Report) {
 		if view := topic.Compacted; view != nil {
 			compacted = fmt.Sprintf("%d of %d", view.Entries, view.Horizon)
 		}
-		t.row("%s\t%d\t%d\t%d\t%d\t%s\t%s", printable(topic.Name), topic.Entries, topic.Bytes, topic.Hidden, topic.Delayed, compacted, policyNames(topic.Policies))
+		t.row("%s\t%d\t%d\t%d\t%d\t%s\t%s", cell(topic.Name), topic.Entries, topic.Bytes, topic.Hidden, topic.Delayed, compacted, policyNames(topic.Policies))
 	}
 	t.section("SUBSCRIPTION\tBACKLOG\tHOLES\tTOPIC")
 	for _, topic := range r.Topics {
 		for _, s := range topic.Subscriptions {
-			t.row("%s\t%d\t%d\t%s", printable(s.Name), s.Backlog, s.Holes, printable(topic.Name))
+			t.row("%s\t%d\t%d\t%s", cell(s.Name), s.Backlog, s.Holes, cell(topic.Name))
 		}
 	}
 	t.section("DEDUPLICATED PRODUCER\tSEQUENCE\tTOPIC")
 	for _, topic := range r.Topics {
 		for _, mark := range topic.Marks {
-			t.row("%s\t%d\t%s", printable(mark.Producer), mark.Sequence, printable(topic.Name))
+			t.row("%s\t%d\t%s", cell(mark.Producer), mark.Sequence, cell(topic.Name))
 		}
 	}
 	t.section("SCHEMA\tVERSION\tTOPIC")
 	for _, s := range r.Schemas {
-		t.row("%s\t%d\t%s", s.Type, s.Version, printable(s.Topic))
+		t.row("%s\t%d\t%s", s.Type, s.Version, cell(s.Topic))
 	}
 }
 
 func (t *inspectionText) transactions(all inspect.Transactions) {
 	t.section("TRANSACTION\tSTATUS\tDEADLINE\tTOPICS")
 	for _, txn := range all.Unfinished {
-		t.row("%s\t%s\t%s\t%s", txn.ID, txn.Status, txn.Deadline.Format(time.RFC3339), printable(strings.Join(txn.Topics, ", ")))
+		t.row("%s\t%s\t%s\t%s", txn.ID, txn.Status, txn.Deadline.Format(time.RFC3339), cell(strings.Join(txn.Topics, ", ")))
 	}
 	if all.Committed+all.Aborted > 0 {
 		t.line(fmt.Sprintf("\nfinished transactions: %d committed, %d aborted", all.Committed, all.Aborted))
@@ -122,17 +122,11 @@ func policyNames(set policy.Set) string {
 	var fields map[string]json.RawMessage
 	encoded, _ := json.Marshal(set) // It was read from JSON.
 	_ = json.Unmarshal(encoded, &fields)
-	return printable(strings.Join(slices.Sorted(maps.Keys(fields)), ", "))
+	return cell(strings.Join(slices.Sorted(maps.Keys(fields)), ", "))
 }
 
 func describeProblem(p inspect.Problem) string {
-	return fmt.Sprintf("%s, offset %d: %s", printable(p.File), p.Offset, printable(p.What))
+	return fmt.Sprintf("%s, offset %d: %s", cell(p.File), p.Offset, cell(p.What))
 }
 
-// printable keeps a stored name from breaking a table or steering a terminal.
-func printable(text string) string {
-	if strings.ContainsFunc(text, func(r rune) bool { return !strconv.IsPrint(r) || r == '\uFFFD' }) {
-		return strconv.Quote(text)
-	}
-	return cmp.Or(text, "-")
-}
+func cell(stored string) string { return cmp.Or(text.Printable(stored), "-") }

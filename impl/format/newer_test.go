@@ -162,7 +162,7 @@ func TestANewerTopicOrCoordinatorIsNotEvenFenced(t *testing.T) {
 	before := theirLedgers()
 	require.NotEmpty(t, before)
 	r := start(t, dir)
-	for _, request := range []string{"GET T/orders/stats", "GET ../v3/transactions/outcome/0/1"} {
+	for _, request := range []string{"GET T/orders/stats", "GET X/outcome/0/1"} {
 		_, answer := r.ask(request)
 		require.Contains(t, answer, refusal, request)
 	}
@@ -224,7 +224,7 @@ func TestANewerEntryIsRefusedByNameAndNeitherCutNorPassedOver(t *testing.T) {
 		id, entries := appendEntry(t, dir, story.log, story.payload)
 		r, request := start(t, dir), "GET T/orders/stats"
 		if story.log != messages && story.log != states {
-			request = "GET ../v3/transactions/outcome/" + brief + "/1"
+			request = "GET X/outcome/" + brief + "/1"
 		}
 		_, answer := r.ask(request)
 		require.Contains(t, answer, story.says)

@@ -1,6 +1,7 @@
 package format_test
 
 import (
+	"cmp"
 	"context"
 	"io"
 	"io/fs"
@@ -82,12 +83,13 @@ func (r *rig) stop() {
 	require.NoError(r, r.server.Stop())
 }
 
-// ask takes "METHOD PATH [BODY]". N stands for the namespace, and T for its topics.
+// ask takes "METHOD PATH [BODY]". N stands for the namespace, T for its topics, and X for transactions.
 func (r *rig) ask(line string) (status int, answer string) {
 	method, rest, _ := strings.Cut(line, " ")
 	path, body, _ := strings.Cut(rest, " ")
-	path = strings.NewReplacer("N", "namespaces/shop/eu", "T", "persistent/shop/eu").Replace(path[:1]) + path[1:]
-	request, err := http.NewRequestWithContext(r.ctx, method, r.server.HTTPURL()+"/admin/v2/"+path, strings.NewReader(body))
+	short := map[byte]string{'N': "v2/namespaces/shop/eu", 'T': "v2/persistent/shop/eu", 'X': "v3/transactions"}
+	path = cmp.Or(short[path[0]], "v2/"+path[:1]) + path[1:]
+	request, err := http.NewRequestWithContext(r.ctx, method, r.server.HTTPURL()+"/admin/"+path, strings.NewReader(body))
 	require.NoError(r, err)
 	request.Close = true
 	response, err := http.DefaultClient.Do(request)
