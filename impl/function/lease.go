@@ -69,6 +69,9 @@ func (l *lease) succeed(t *env.Task, nonce []byte) error {
 	var last []byte
 	for {
 		record, err := l.keeper.ReceiveWithin(t, fenceCheckInterval)
+		if err := checkVersion(record); err != nil {
+			return err
+		}
 		switch {
 		case errors.Is(err, env.ErrTimeout) && l.writer.Err() == nil:
 		case err != nil && record.Err == nil:

@@ -53,6 +53,9 @@ func (s *state) read(t *env.Task, c *client.Client, partition wire.Topic) (whole
 			return !reader.Resumed(), err
 		}
 		message, _ := reader.TryReceive()
+		if err := checkVersion(message); err != nil {
+			return false, err
+		}
 		if message.Err != nil && !errors.Is(message.Err, client.ErrIncomplete) {
 			return false, hopeless{message.Err}
 		} else if message.Err == nil {

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"geminga/impl/connector/change"
+	"geminga/impl/format"
 	"geminga/impl/pulsar"
 )
 
@@ -52,8 +53,12 @@ func (c *checkpoints) load(ctx context.Context, client pulsar.Client) (latest ch
 	if err := change.ReadAll(ctx, client, c.topic, pulsar.Earliest(), func(message pulsar.Message) { text = message.Value }); err != nil || text == nil {
 		return latest, err
 	}
-	if json.Unmarshal(text, &latest) != nil || latest.Version != checkpointVersion || latest.Partitions < 1 {
-		return latest, fmt.Errorf("the last message of %s is not a source's position of version %d", c.topic, checkpointVersion)
+	err = json.Unmarshal(text, &latest)
+	if latest.Version > checkpointVersion { // That explains any other mistake.
+		return latest, format.Refuse("the position in "+c.topic, int64(latest.Version), checkpointVersion)
+	}
+	if err != nil || latest.Version != checkpointVersion || latest.Partitions < 1 {
+		return latest, fmt.Errorf("the last message of %s is not a source's position", c.topic)
 	}
 	return latest, nil
 }

@@ -187,3 +187,18 @@ func TestNoChangeIsLostToARefusalByPolicy(t *testing.T) {
 	require.NoError(t, err)
 	f.requireIDs(20)
 }
+
+func TestANewerPositionIsRefusedByNameAndStaysTheLast(t *testing.T) {
+	f := start(t)
+	const newer = `{"partitions":"of another shape","version":2}`
+	producer, err := f.options().Client.NewProducer(f.Context(), pulsar.ProducerOptions{Topic: "shop-position", InitialSubscription: change.KeepingSubscription})
+	require.NoError(t, err)
+	_, err = producer.Send(f.Context(), pulsar.Outgoing{Value: []byte(newer)})
+	require.NoError(t, err)
+	require.NoError(t, producer.Close(f.Context()))
+
+	_, err = f.publish(inserts(1, 1))
+	require.ErrorContains(t, err, "shop-position has version 2, and this build reads version 1")
+	require.Len(t, f.read("shop-position"), 1)
+	require.Empty(t, f.read("shop"))
+}

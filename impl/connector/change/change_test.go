@@ -71,3 +71,12 @@ func TestSelection(t *testing.T) {
 	_, err = change.Select("", []string{"a["}, nil)
 	require.Error(t, err)
 }
+
+func TestANewerEnvelopeOrSchemaIsRefusedByName(t *testing.T) {
+	require.True(t, change.IsEnvelope([]byte{2 << 1}))
+	require.False(t, change.IsEnvelope([]byte("\n{}")))
+	_, err := change.Decode([]byte{2 << 1}, nil)
+	require.ErrorContains(t, err, "its envelope has version 2, and this build reads version 1")
+	_, err = change.ParseSchema([]byte(`{"fields":"of another shape","version":2}`))
+	require.ErrorContains(t, err, "schema has version 2, and this build reads version 1")
+}

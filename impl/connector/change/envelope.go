@@ -7,6 +7,8 @@ import (
 	"strconv"
 
 	"github.com/hamba/avro/v2"
+
+	"geminga/impl/format"
 )
 
 const envelopeVersion = 1
@@ -87,14 +89,19 @@ func encodeValue(w *avro.Writer, encoding Encoding, text string) bool {
 	}
 }
 
-// IsEnvelope tells an envelope of this version from JSON, by its first byte.
-func IsEnvelope(value []byte) bool { return len(value) > 0 && value[0] == envelopeVersion<<1 }
+// IsEnvelope tells an envelope from JSON by its first byte, which is twice its version and no white
+// space. So a version is below 16, and never 5.
+func IsEnvelope(value []byte) bool {
+	return len(value) > 0 && value[0] > 0 && value[0] < ' ' && value[0]%2 == 0 && value[0] != '\n'
+}
 
 // Decode undoes Encode. It asks for the schema of a change that has one.
 func Decode(envelope []byte, schemaOf func(Fingerprint) (*Schema, error)) (Change, error) {
 	r := newReader(envelope)
-	if version := r.ReadInt(); version != envelopeVersion {
-		return Change{}, fmt.Errorf("it is not an envelope of version %d", envelopeVersion)
+	if version := r.ReadInt(); !IsEnvelope(envelope) {
+		return Change{}, errors.New("it is not an envelope")
+	} else if version != envelopeVersion {
+		return Change{}, format.Refuse("its envelope", int64(version), envelopeVersion)
 	}
 	var fingerprint Fingerprint
 	c := Change{Name: TableName{Database: r.text(), Table: r.text()}, Operation: Operation(r.ReadInt())}

@@ -8,6 +8,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"geminga/impl/format"
 )
 
 // Origin is the kind of record that a schema was learnt from. It says how far its types can be trusted.
@@ -128,11 +130,12 @@ func (s *Schema) Fingerprint() Fingerprint { return s.fingerprint }
 // ParseSchema undoes Definition.
 func ParseSchema(definition []byte) (*Schema, error) {
 	var record avroRecord
-	if err := json.Unmarshal(definition, &record); err != nil {
-		return nil, err
+	err := json.Unmarshal(definition, &record)
+	if record.Version != schemaVersion && (err == nil || record.Version != 0) { // That explains any other mistake.
+		return nil, format.Refuse("the table's schema", int64(record.Version), schemaVersion)
 	}
-	if record.Version != schemaVersion {
-		return nil, fmt.Errorf("it has version %d, and this program reads version %d", record.Version, schemaVersion)
+	if err != nil {
+		return nil, err
 	}
 	s := &Schema{Name: record.TableName, Origin: record.Origin, Key: record.Key, definition: definition, fingerprint: fingerprintOf(definition)}
 	for _, field := range record.Fields {

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"time"
 
+	"geminga/impl/format"
 	"geminga/impl/pulsar"
 )
 
@@ -16,7 +17,10 @@ type register string
 const (
 	identityRegister register = "identity"   // Of Kafka's topic.
 	firstRegister    register = "partitions" // How many it had at the first start.
-	unset                     = -1
+	// versionRegister is unset in version 1. A build that gives registers another meaning raises it first.
+	versionRegister register = "version"
+	progressVersion          = 1
+	unset                    = -1
 )
 
 func anchorRegister(p partitionID) register { return register(fmt.Sprintf("%d-anchor", p)) }
@@ -31,6 +35,14 @@ type progress struct {
 	client pulsar.Client
 	config *Config
 	topic  string
+}
+
+func (p *progress) checkVersion(ctx context.Context) error {
+	version, err := p.read(ctx, versionRegister)
+	if err == nil && version > progressVersion {
+		return format.Refuse("the progress in "+p.topic, version, progressVersion)
+	}
+	return err
 }
 
 func (p *progress) read(ctx context.Context, name register) (value int64, err error) {

@@ -64,6 +64,9 @@ func (s *source) start(ctx context.Context, in *input) (err error) {
 		return fmt.Errorf("find the topic that keeps progress, persistent://%s.progress: %w", beside, err)
 	}
 	s.progress = &progress{client: s.client, config: &s.Config, topic: kept[0]}
+	if err := s.progress.checkVersion(ctx); err != nil {
+		return err
+	}
 	s.peers = newPeers(s.client, "non-persistent://"+beside+".peers", &s.Config)
 	if err := s.recognise(ctx, topic); err != nil {
 		return err

@@ -177,3 +177,13 @@ func TestAnInstanceThatWasOvertakenRepeatsNothing(t *testing.T) {
 	r.expectCounts(next, 200)
 	require.Equal(t, 1, overtaken.copying(), "it went on from where it was, without asking again")
 }
+
+func TestNewerProgressIsRefusedByNameBeforeAnyIsWritten(t *testing.T) {
+	r := newRig(t, 1)
+	kept := &progress{client: r.client(), config: &r.config, topic: "kafka-source." + outputTopic + ".progress"}
+	require.NoError(t, kept.raise(r.ctx, versionRegister, 2))
+	require.ErrorContains(t, r.start().outcome(), "progress has version 2, and this build reads version 1")
+	first, err := kept.read(r.ctx, firstRegister)
+	require.NoError(t, err)
+	require.EqualValues(t, unset, first)
+}

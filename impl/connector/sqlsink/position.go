@@ -13,6 +13,7 @@ import (
 
 	"geminga/impl/connector/change"
 	"geminga/impl/connector/database"
+	"geminga/impl/format"
 	"geminga/impl/pulsar"
 )
 
@@ -37,9 +38,26 @@ func (p position) covers(e *entry) bool {
 }
 
 const (
+	// The table's comment has its version.
+	positionsComment = "geminga sink sql, version %d"
+	positionsVersion = 1
+
 	positionColumns = "slot, source_table, topic, subscription, message, part, published_ms"
 	releaseAdvice   = "To apply it anyway, delete the table's rows from " + database.PositionsTable
 )
+
+// checkPositionsVersion takes a table with another comment, which an operator has made, for version 1.
+func (s *sink) checkPositionsVersion(ctx context.Context) error {
+	rows, err := database.Texts(ctx, s.db, "SELECT TABLE_COMMENT FROM information_schema.TABLES WHERE TABLE_SCHEMA = DATABASE() AND TABLE_NAME = ?", database.PositionsTable)
+	if err != nil || len(rows) == 0 {
+		return err
+	}
+	var version int64
+	if _, err := fmt.Sscanf(rows[0][0], positionsComment, &version); err == nil && version != positionsVersion {
+		return format.Refuse("the table "+database.PositionsTable, version, positionsVersion)
+	}
+	return nil
+}
 
 func (s *sink) createPositions(ctx context.Context) error {
 	if _, err := database.Texts(ctx, s.db, "SELECT "+positionColumns+" FROM "+database.PositionsTable+" LIMIT 0"); err == nil {
@@ -49,7 +67,7 @@ func (s *sink) createPositions(ctx context.Context) error {
 		target_table VARBINARY(256) NOT NULL, slot SMALLINT NOT NULL,
 		source_table VARBINARY(1024) NOT NULL, topic VARBINARY(1024) NOT NULL, subscription VARBINARY(1024) NOT NULL,
 		message VARBINARY(255) NOT NULL, part INT NOT NULL, published_ms BIGINT NOT NULL,
-		PRIMARY KEY (target_table, slot)) ENGINE=InnoDB COMMENT='geminga sink sql, version 1'`)
+		PRIMARY KEY (target_table, slot)) ENGINE=InnoDB COMMENT='`+fmt.Sprintf(positionsComment, positionsVersion)+"'")
 	return err
 }
 

@@ -86,6 +86,9 @@ func Run(ctx context.Context, options Options) error {
 }
 
 func (s *sink) run(ctx context.Context) (err error) {
+	if err := s.checkPositionsVersion(ctx); err != nil {
+		return err
+	}
 	if err := s.createPositions(ctx); err != nil {
 		return fmt.Errorf("create the table %s: %w", database.PositionsTable, err)
 	}

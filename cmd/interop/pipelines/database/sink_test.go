@@ -205,3 +205,9 @@ func TestJSONRecords(t *testing.T) {
 		})
 	}
 }
+
+func TestSinkRefusesNewerPositionsByName(t *testing.T) {
+	p := newPipeline(t)
+	p.exec(p.to, "CREATE TABLE geminga_positions (other INT PRIMARY KEY) COMMENT='geminga sink sql, version 2'")
+	p.awaitStop(p.sink(), "the table geminga_positions has version 2, and this build reads version 1")
+}
