@@ -11,6 +11,11 @@ import (
 //go:embed marks.txt
 var markList string
 
+// releasedMarkList has every mark that a plan saved by a release may name. It only grows.
+//
+//go:embed released_marks.txt
+var releasedMarkList string
+
 // AllMarks returns the name of every Mark and Buggify site in package impl, sorted.
 func AllMarks() []string {
 	return strings.FieldsFunc(markList, func(r rune) bool { return r == '\n' })

@@ -54,3 +54,18 @@ func TestEveryReleasesPlansLoadWholeAndRun(t *testing.T) {
 		})
 	}
 }
+
+func TestAPlanMayNameAReleasedMarkThatHasGone(t *testing.T) {
+	saved, err := os.ReadFile("testdata/release-1/txn.json")
+	require.NoError(t, err)
+	plan, err := ParsePlan(saved)
+	require.NoError(t, err)
+	plan.Incidents[0].Mark = "log: gone since"
+	require.ErrorContains(t, plan.Validate(), "no mark")
+
+	defer func(list string) { releasedMarkList = list }(releasedMarkList)
+	releasedMarkList += "log: gone since\n"
+	result, err := Replay(plan, RunOptions{})
+	require.NoError(t, err)
+	require.Empty(t, result.Failures)
+}
