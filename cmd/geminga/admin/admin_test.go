@@ -132,7 +132,7 @@ func TestNamesStayInTheirPartOfAPath(t *testing.T) {
 	url, requests := recorder(t, func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusNoContent) })
 	s := newShell(t, url)
 	for line, want := range map[string]string{
-		"topics unsubscribe a?b -s x/../y#z --token a.b.c": "DELETE /admin/v2/persistent/public/default/a%3Fb/subscription/x%2F..%2Fy%23z Bearer a.b.c",
+		"topics unsubscribe a?b -s x/../y#z --token a.b.c": "DELETE /admin/v2/persistent/public/default/a%3Fb/subscription/x%252F..%252Fy%2523z Bearer a.b.c",
 		"topics remove-properties t -k a&b=c":              "DELETE /admin/v2/persistent/public/default/t/properties?key=a%26b%3Dc",
 		"topics stats non-persistent://a/b/c -gpb=false":   "GET /admin/v2/non-persistent/a/b/c/stats?getPreciseBacklog=false",
 		"namespaces clear-backlog a/b -s -force -force":    "POST /admin/v2/namespaces/a/b/clearBacklog/-force",
