@@ -30,9 +30,9 @@ func isServed(r *sim.Raw) {
 	r.Expect(pb.BaseCommand_PONG)
 }
 
-func (c cluster) producing(topic string) *sim.Raw {
+func (c cluster) producing() *sim.Raw {
 	r := c.Connect(one)
-	r.Send(produce(topic))
+	r.Send(produce("t"))
 	r.Expect(pb.BaseCommand_PRODUCER_SUCCESS)
 	return r
 }
@@ -188,6 +188,20 @@ func TestWhatWaitingRequestsKeepIsBoundedAndSmallOnesStillPass(t *testing.T) {
 	}
 }
 
+func TestTheEdgeOfSendsFromProducersThatAreNotAttached(t *testing.T) {
+	c := newCluster(t, sim.Options{})
+	r := c.Connect(one)
+	const most = 10_000
+	var frames []byte
+	for id := range wire.ProducerID(most) {
+		frames = (&wire.Send{Producer: id}).AppendHeader(frames, 0)
+	}
+	r.Write(frames)
+	isServed(r)
+	r.Write((&wire.Send{Producer: most}).AppendHeader(nil, 0))
+	c.awaitHangUp(r)
+}
+
 func TestConnectionsAreBoundedInAllAndByAddress(t *testing.T) {
 	for _, setting := range []string{"brokerMaxConnections", "brokerMaxConnectionsPerIp"} {
 		c := newCluster(t, sim.Options{Settings: []string{setting + "=2"}})
@@ -206,7 +220,7 @@ func TestConnectionsAreBoundedInAllAndByAddress(t *testing.T) {
 func TestFramesThatNeverEndMakeRoomForOthers(t *testing.T) {
 	c := newCluster(t, sim.Options{Settings: []string{"maxIncompleteFramesSizeInMB=2"}})
 	frame := sendFrame(0, 1, make([]byte, 3<<20))
-	alone := c.producing("t")
+	alone := c.producing()
 	alone.Write(frame)
 	alone.Expect(pb.BaseCommand_SEND_RECEIPT)
 
@@ -218,7 +232,7 @@ func TestFramesThatNeverEndMakeRoomForOthers(t *testing.T) {
 		c.Advance(5 * time.Second)
 	}
 	require.False(t, stuck[0].Closed())
-	honest := c.producing("t")
+	honest := c.producing()
 	honest.Write(sendFrame(0, 1, make([]byte, 600<<10)))
 	honest.Expect(pb.BaseCommand_SEND_RECEIPT)
 	require.True(t, stuck[0].Closed())
@@ -235,7 +249,7 @@ func TestTheEdgesOfABatch(t *testing.T) {
 		"too short": {Messages: most, Compression: zstd, UncompressedBytes: most*memberBytes - 1},
 		"claims":    {Messages: 11, UncompressedBytes: 1 << 20}, // Without compression, the claim counts for nothing.
 	} {
-		r := c.producing("t")
+		r := c.producing()
 		r.Write(batchFrame(t, metadata, make([]byte, 10*memberBytes)))
 		reply := r.Next()
 		require.Equal(t, refusal == "", reply.SendReceipt != nil)
@@ -287,7 +301,7 @@ func numbered(t *testing.T, valueBytes int, ids ...wire.SequenceID) []byte {
 
 func TestBatchesThatExpandTakeTurnsByTheirExpandedSize(t *testing.T) {
 	c := newCluster(t, sim.Options{Settings: []string{"brokerDeduplicationEnabled=true"}})
-	r := c.producing("t")
+	r := c.producing()
 	const batches = 6
 	var frames []byte
 	for i := range wire.SequenceID(batches) {
@@ -306,7 +320,7 @@ func TestBatchesThatExpandTakeTurnsByTheirExpandedSize(t *testing.T) {
 
 func TestBatchesThatExpandKeepTheirOrderWhenTheyHaveWaitedForARate(t *testing.T) {
 	c := newCluster(t, sim.Options{Settings: []string{"maxPublishRatePerTopicInMessages=2"}})
-	r := c.producing("t")
+	r := c.producing()
 	const batches = 4
 	for i := range wire.SequenceID(batches) {
 		r.Write(batchFrame(t, wire.Metadata{Sequence: i, Messages: 2, Compression: pb.CompressionType_ZSTD, UncompressedBytes: 8 << 20}, nil))
@@ -318,7 +332,7 @@ func TestBatchesThatExpandKeepTheirOrderWhenTheyHaveWaitedForARate(t *testing.T)
 
 func TestABatchCannotMakeATopicKeepFarMoreThanWasSent(t *testing.T) {
 	c := newCluster(t, sim.Options{Settings: []string{"brokerDeduplicationEnabled=true", "defaultRetentionTimeInMinutes=-1", "defaultRetentionSizeInMB=-1"}})
-	r := c.producing("t")
+	r := c.producing()
 	ids := make([]wire.SequenceID, 20_000)
 	for i := range ids[1:] {
 		ids[i+1] = 1 << 60
@@ -420,9 +434,9 @@ func TestOneConnectionsSchemasAreComparedOneAtATime(t *testing.T) {
 	require.Greater(t, c.World().Now()-began, requests*latency/2)
 }
 
-// addPartitions returns how many of so many, with names of a kilobyte, a transaction could take.
-func addPartitions(r *sim.Raw, txn *uint64, count int) (added int) {
-	const perCommand = 10
+// addPartitions returns how many of a hundred, with names of a kilobyte, a transaction could take.
+func addPartitions(r *sim.Raw, txn *uint64) (added int) {
+	const count, perCommand = 100, 10
 	for ; added < count; added += perCommand {
 		command := &pb.CommandAddPartitionToTxn{RequestId: txn, TxnidLeastBits: txn}
 		for i := range perCommand {
@@ -439,12 +453,12 @@ func TestARoleLeavesRoomForThePartsOfOthersTransactions(t *testing.T) {
 	c := newSecureCluster(t, sim.Options{Settings: []string{"maxTransactionPartsSizeInMB=100KiB"}})
 	greedy, other := c.connectAs(one, "writer"), c.connectAs(one, "admin")
 	first := beginTxn(greedy)
-	require.Equal(t, 50, addPartitions(greedy, first, 100))
-	require.Equal(t, 20, addPartitions(other, beginTxn(other), 100))
-	require.Zero(t, addPartitions(greedy, beginTxn(greedy), 100))
+	require.Equal(t, 50, addPartitions(greedy, first))
+	require.Equal(t, 20, addPartitions(other, beginTxn(other)))
+	require.Zero(t, addPartitions(greedy, beginTxn(greedy)))
 	greedy.Send(&pb.CommandEndTxn{RequestId: first, TxnidLeastBits: first, TxnAction: pb.TxnAction_ABORT.Enum()})
 	require.Empty(t, codeIn(greedy.Next()))
-	require.Equal(t, 30, addPartitions(greedy, beginTxn(greedy), 100))
+	require.Equal(t, 30, addPartitions(greedy, beginTxn(greedy)))
 }
 
 func TestTheEdgeOfOneTransactionsParts(t *testing.T) {

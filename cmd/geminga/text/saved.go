@@ -4,6 +4,7 @@ package text
 
 import (
 	"bufio"
+	"errors"
 	"io"
 
 	"golang.org/x/text/encoding/unicode"
@@ -20,7 +21,7 @@ func Decode(saved []byte) []byte {
 func NewReader(saved io.Reader) (io.Reader, error) {
 	input := bufio.NewReader(saved)
 	switch first, err := input.Peek(1); {
-	case err == io.EOF:
+	case errors.Is(err, io.EOF):
 		return input, nil
 	case err != nil:
 		return nil, err
