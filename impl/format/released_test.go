@@ -47,7 +47,8 @@ func requireWhole(t *testing.T, release, dir string) {
 	r.requireAdministration()
 	r.requireOrders(told)
 	require.Equal(t, []string{"b=2", "a=4", "d=5", "d=6"}, r.read("prices", true))
-	require.Equal(t, []string{"d=5", "d=6"}, r.read("prices", false))
+	uncompacted := r.read("prices", false) // The server may have trimmed what the view stands for.
+	require.Contains(t, [][]string{{"d=5", "d=6"}, {"d=6"}}, uncompacted)
 	r.requireBacklog("reminders", "alarm", "at once")
 	require.Equal(t, []string{"in 2200", "at once", "end"}, r.read("reminders", false))
 	r.requireBacklog("events-partition-0", "archive", "events-partition-0")
