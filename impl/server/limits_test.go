@@ -43,7 +43,7 @@ func (c httpConn) statusOf(request, headers string) int {
 }
 
 func TestTheEdgesOfAnHTTPRequest(t *testing.T) {
-	s := startReady(t, testConfig(t))
+	s := mustStart(t, testConfig(t))
 	header := func(bytes int) string { return "X-Padding: " + strings.Repeat("x", bytes) + "\r\n" }
 	require.Equal(t, http.StatusOK, dialHTTP(t, s).statusOf("GET /ready", header(64<<10)))
 	require.Equal(t, http.StatusRequestHeaderFieldsTooLarge, dialHTTP(t, s).statusOf("GET /ready", header(68<<10)))
@@ -80,7 +80,7 @@ func TestTheEdgesOfAnHTTPRequest(t *testing.T) {
 }
 
 func TestTheLongestNamesFitEveryKey(t *testing.T) {
-	s := startReady(t, testConfig(t))
+	s := mustStart(t, testConfig(t))
 	part := strings.Repeat("n", 255)
 	topic := "persistent/" + part + "/" + part + "/" + strings.Repeat("%25", 1024)
 	expectAll(t, s, []expectation{
@@ -96,7 +96,7 @@ func TestTheLongestNamesFitEveryKey(t *testing.T) {
 func TestIdleHTTPConnectionsMakeRoomAndBusyOnesDoNot(t *testing.T) {
 	config := testConfig(t)
 	require.NoError(t, config.Set("maxHttpServerConnections", "2"))
-	s := startReady(t, config)
+	s := mustStart(t, config)
 	silent, second := dialHTTP(t, s), dialHTTP(t, s)
 	require.Equal(t, http.StatusOK, second.statusOf("GET /ready", ""))
 	third := dialHTTP(t, s)
@@ -121,7 +121,7 @@ func TestHangingUpDoesNotGetManyBatchesExpandedInOneTurn(t *testing.T) {
 
 	config := testConfig(t)
 	require.NoError(t, config.Set("brokerDeduplicationEnabled", "true"))
-	s := startReady(t, config)
+	s := mustStart(t, config)
 	producer := &pb.CommandProducer{Topic: new("t"), ProducerName: new("p"), ProducerId: new(uint64(0)), RequestId: new(uint64(0))}
 	hasty := dial(t, s)
 	hasty.add(producer)

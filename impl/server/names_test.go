@@ -45,7 +45,7 @@ func TestOddNamesStayNamesEverywhere(t *testing.T) {
 	require.NoError(t, err)
 	defer func() { require.NoError(t, logFile.Close()) }()
 	config.DataDir, config.Log = filepath.Join(root, "a", "data"), slog.New(slog.NewTextHandler(logFile, &slog.HandlerOptions{Level: slog.LevelDebug}))
-	s := startReady(t, config)
+	s := mustStart(t, config)
 	expectAll(t, s, []expectation{{"PUT N/n", 204, ""}, {"PUT T/n/kept", 204, ""}})
 
 	client := dial(t, s)
@@ -129,7 +129,7 @@ func requireLabels(t *testing.T, s *server.Server) {
 }
 
 func TestNamesThatWouldLeaveTheirPlaceAreRefused(t *testing.T) {
-	s := startReady(t, testConfig(t))
+	s := mustStart(t, testConfig(t))
 	steps := []expectation{{"PUT T/default/t", 204, ""}}
 	for _, name := range []string{"public%2Fdefault", "%2E", "%2E%2E", "a%2F..", "a%25", "a%0Ab", "a%00", "%C3%A9", "a,b"} {
 		steps = append(steps,

@@ -34,6 +34,12 @@ func start(t *testing.T, config server.Config) (*server.Server, error) {
 	return s, s.WaitReady(ctx)
 }
 
+func mustStart(t *testing.T, config server.Config) *server.Server {
+	s, err := start(t, config)
+	require.NoError(t, err)
+	return s
+}
+
 func status(t *testing.T, url string) int {
 	client := http.Client{Timeout: patience, Transport: &http.Transport{DisableKeepAlives: true}}
 	response, err := client.Get(url)
@@ -53,7 +59,10 @@ func TestStopGivesEverythingBack(t *testing.T) {
 		require.NoError(t, s.Stop())
 	}
 	for deadline := time.Now().Add(patience); runtime.NumGoroutine() > goroutines; time.Sleep(time.Millisecond) {
-		require.True(t, time.Now().Before(deadline), "goroutines are left")
+		if time.Now().After(deadline) {
+			stacks := make([]byte, 1<<20)
+			t.Fatalf("there were %d goroutines, and these are left:\n%s", goroutines, stacks[:runtime.Stack(stacks, true)])
+		}
 	}
 }
 
