@@ -11,6 +11,7 @@ import (
 	"geminga/impl/meta"
 	"geminga/impl/policy"
 	"geminga/impl/wire"
+	"geminga/sim/cast"
 	"geminga/sim/workload"
 	"geminga/sim/world"
 )
@@ -31,10 +32,8 @@ type operator struct {
 	calls int
 }
 
-type adminCall = func(*env.Task, *broker.Admin) error
-
 // ask takes the brokers in turn, and follows an error that names the owner.
-func (o *operator) ask(t *env.Task, call adminCall) (err error) {
+func (o *operator) ask(t *env.Task, call cast.Call) (err error) {
 	o.calls++
 	brokers := present(o.fleet.brokers)
 	target := cmp.Or(o.only, brokers[o.calls%len(brokers)])
@@ -50,7 +49,7 @@ func (o *operator) ask(t *env.Task, call adminCall) (err error) {
 }
 
 // askOne crosses from one node to the other between turns, as a message would.
-func (o *operator) askOne(t *env.Task, target *process, call adminCall) error {
+func (o *operator) askOne(t *env.Task, target *process, call cast.Call) error {
 	w := o.fleet.world
 	return env.AwaitDone(t, func(done func(error)) {
 		reply := func(err error) { w.After(adminLatency, func() { o.node.Do(func() { done(err) }) }) }
@@ -58,7 +57,7 @@ func (o *operator) askOne(t *env.Task, target *process, call adminCall) error {
 	})
 }
 
-func serveAdmin(target *process, call adminCall, reply func(error)) {
+func serveAdmin(target *process, call cast.Call, reply func(error)) {
 	if !target.ready() || target.machine.Paused() {
 		reply(errBrokerDown)
 		return
@@ -77,7 +76,7 @@ func serveAdmin(target *process, call adminCall, reply func(error)) {
 	})
 }
 
-func (o *operator) create(t *env.Task, call adminCall) error {
+func (o *operator) create(t *env.Task, call cast.Call) error {
 	if err := o.ask(t, call); !errors.Is(err, broker.ErrExists) {
 		return err
 	}

@@ -173,7 +173,7 @@ func (r *run) settled() func() bool {
 	settled := false
 	var poll func()
 	poll = func() {
-		if settled = r.workload.ScriptsDone() && r.workload.Settled() && len(r.errands.Unfinished()) == 0 && (r.geo == nil || r.geo.Finished()); !settled {
+		if settled = r.workload.ScriptsDone() && r.workload.Settled() && r.errands.Finished() && (r.geo == nil || r.geo.Finished()); !settled {
 			r.world.After(interval, poll)
 		}
 	}

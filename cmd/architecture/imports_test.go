@@ -28,6 +28,7 @@ var layers = []layer{
 	{path: "sim"},
 	{path: "sim/geo", deterministic: true},
 	{path: "sim/errand", deterministic: true},
+	{path: "sim/cast", deterministic: true},
 	{path: "sim/world", deterministic: true, only: []string{"impl/env", "impl/assert"}},
 	{path: "sim/workload", deterministic: true, only: []string{"sim/field", "model", "impl/client", "impl/wire", "impl/policy", "impl/env", "impl/queue", "impl/assert"}},
 	{path: "sim/field", only: []string{"impl/assert"}},

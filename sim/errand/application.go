@@ -48,10 +48,10 @@ func (r *runner) application() {
 	p.publish(r.topic(p.prefix+"-0"), 2)
 	p.publish(r.topic(p.prefix+"-1"), 0) // The consumer has to discover this one.
 	p.process()
-	if r.doing = "leaving"; r.chance(50) {
-		r.failed(p.consumer.Unsubscribe(r.task, true))
+	if r.Doing = "leaving"; r.chance(50) {
+		r.Failed(p.consumer.Unsubscribe(r.Task, true))
 	} else {
-		r.failed(p.consumer.Close(r.task))
+		r.Failed(p.consumer.Close(r.Task))
 	}
 }
 
@@ -83,20 +83,20 @@ func (p *program) publish(to wire.Topic, partitions int) {
 	producer, unanswered := r.router(p.client, options), 0
 	for range 8 {
 		l := r.written + 1 // The interceptor writes it.
-		r.doing = "publishing to " + options.Topic
-		if !r.failed(producer.SendWhenRoom(r.task, client.Outgoing{Key: l.key()}, func(receipt client.Receipt, err error) {
-			if p.outcomes, unanswered = p.outcomes-1, unanswered-1; !r.failed(err) {
+		r.Doing = "publishing to " + options.Topic
+		if !r.Failed(producer.SendWhenRoom(r.Task, client.Outgoing{Key: l.key()}, func(receipt client.Receipt, err error) {
+			if p.outcomes, unanswered = p.outcomes-1, unanswered-1; !r.Failed(err) {
 				p.awaited = append(p.awaited, l)
 				r.require(partitions == 0 || int(receipt.Partition) == partitionOf(l.key(), partitions), WrongAnswer, "letter %d went to %v", l, receipt.MessageID())
 			}
 		})) {
 			unanswered++
 		}
-		r.task.Sleep(pick(r, 0, 0, tick))
+		r.Task.Sleep(pick(r, 0, 0, tick))
 	}
-	r.failed(producer.Flush(r.task))
+	r.Failed(producer.Flush(r.Task))
 	r.require(unanswered == 0 && p.outcomes == 0, WrongAnswer, "after a flush %d sends had no outcome, and the interceptor had seen %d too many", unanswered, p.outcomes)
-	r.failed(producer.Close(r.task))
+	r.Failed(producer.Close(r.Task))
 }
 
 func (p *program) process() {
@@ -106,13 +106,13 @@ func (p *program) process() {
 			options := client.ConsumerOptions{Topic: policy.Topic, Subscription: applicationsSubscription, WaitIfBusy: true, InitialPosition: client.Earliest}
 			dead = p.subscribe(p.client, client.Sources{}, options)
 		}
-		if p.doing = fmt.Sprintf("waiting for the confirmed letters %v", p.awaited); !p.receive(p.consumer, p.take) {
-			p.task.Sleep(tick)
+		if p.Doing = fmt.Sprintf("waiting for the confirmed letters %v", p.awaited); !p.receive(p.consumer, p.take) {
+			p.Task.Sleep(tick)
 			p.attach()
 		}
 		if dead != nil {
 			p.receive(dead, p.bury)
-		} else if p.chance(20) && !p.healed {
+		} else if p.chance(20) && !p.Healed() {
 			p.goBack()
 		}
 	}
@@ -145,14 +145,14 @@ func (p *program) bury(l letter, message client.Message) {
 }
 
 func (p *program) settle(l letter) {
-	p.awaited = slices.DeleteFunc(p.awaited, func(other letter) bool { return other == l })
+	p.awaited = without(p.awaited, l)
 }
 
 // goBack must cost the program no letter.
 func (p *program) goBack() {
-	if p.doing = "seeking"; p.chance(50) {
-		p.failed(p.consumer.Seek(p.task, client.EntryID(wire.Earliest())))
+	if p.Doing = "seeking"; p.chance(50) {
+		p.Failed(p.consumer.Seek(p.Task, client.EntryID(wire.Earliest())))
 	} else {
-		p.failed(p.consumer.SeekTime(p.task, 1))
+		p.Failed(p.consumer.SeekTime(p.Task, 1))
 	}
 }

@@ -27,11 +27,11 @@ func (r *runner) broadcast() {
 		if l, receipt, confirmed := r.post(producer, nil); confirmed {
 			place(l, receipt.ID)
 		} else {
-			r.task.Sleep(tick)
+			r.Task.Sleep(tick)
 			producer = r.router(c, client.ProducerOptions{Topic: name})
 		}
-		r.task.Sleep(pick(r, 0, time.Millisecond, tick))
-		if r.doing = "listening to " + name; r.chance(30) {
+		r.Task.Sleep(pick(r, 0, time.Millisecond, tick))
+		if r.Doing = "listening to " + name; r.chance(30) {
 			continue
 		}
 		if !r.receive(consumer, func(l letter, message client.Message) {

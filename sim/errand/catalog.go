@@ -46,7 +46,7 @@ func (c *cataloguer) round() {
 	watcher, pattern := c.dial(pick(c.runner, c.site.Addresses...)), c.topic("shelf").String()+"-[01]"
 	defer watcher.scope.Close()
 	watcher.send(hello())
-	c.doing = "starting to watch"
+	c.Doing = "starting to watch"
 	watcher.ask(&pb.CommandWatchTopicList{RequestId: watcher.nextRequest(), WatcherId: new(uint64(1)), Namespace: new(string(c.namespace)), TopicsPattern: &pattern})
 	for range 3 {
 		index := c.env.Rand.IntN(len(c.shelf))
@@ -54,9 +54,9 @@ func (c *cataloguer) round() {
 		c.verify(c.nameOf(index), c.shelf[index])
 	}
 	want := c.names(watched)
-	c.doing = fmt.Sprintf("waiting for a watcher to be told of just %v", want)
+	c.Doing = fmt.Sprintf("waiting for a watcher to be told of just %v", want)
 	watcher.await(func() bool { return slices.Equal(told(watcher.heard), want) })
-	c.doing = "listing by a pattern"
+	c.Doing = "listing by a pattern"
 	if answer := watcher.ask(&pb.CommandGetTopicsOfNamespace{RequestId: watcher.nextRequest(), Namespace: new(string(c.namespace)), TopicsPattern: &pattern}); answer != nil {
 		got := answer.GetGetTopicsOfNamespaceResponse().GetTopics()
 		c.require(refused(answer) || slices.Equal(got, want), WrongAnswer, "%s matched %v, and not %v", pattern, got, want)

@@ -90,7 +90,7 @@ func (a *archivist) producer() *client.Router {
 // write need not know what became of its messages: the witness will tell.
 func (a *archivist) write(txn *client.Txn) {
 	producer := a.producer()
-	a.doing = "writing to " + a.table.String()
+	a.Doing = "writing to " + a.table.String()
 	for range 3 + a.env.Rand.IntN(5) {
 		message := client.Outgoing{Key: fmt.Append(nil, "key-", a.env.Rand.IntN(8)), Value: a.nextLetter().value(), Txn: txn}
 		switch {
@@ -101,35 +101,35 @@ func (a *archivist) write(txn *client.Txn) {
 		case a.chance(10):
 			message.Key = nil
 		}
-		a.failed(producer.Send(message, nil))
+		a.Failed(producer.Send(message, nil))
 	}
-	a.failed(producer.Flush(a.task))
-	a.failed(producer.Close(a.task))
+	a.Failed(producer.Flush(a.Task))
+	a.Failed(producer.Close(a.Task))
 }
 
 // transact often does the work while a transaction that has written to the table is open.
 func (a *archivist) transact(work func()) {
-	if a.doing = "beginning a transaction"; a.chance(50) {
+	if a.Doing = "beginning a transaction"; a.chance(50) {
 		work()
 		return
 	}
-	txn, err := a.client.Begin(a.task, 5*time.Second)
-	if a.failed(err) {
+	txn, err := a.client.Begin(a.Task, 5*time.Second)
+	if a.Failed(err) {
 		work()
 		return
 	}
 	a.write(txn)
 	work()
-	a.open, a.doing = nil, "ending a transaction"
-	a.failed(pick(a.runner, txn.Commit, txn.Abort, txn.Abort)(a.task))
+	a.open, a.Doing = nil, "ending a transaction"
+	a.Failed(pick(a.runner, txn.Commit, txn.Abort, txn.Abort)(a.Task))
 }
 
 // fence sends a message that nothing supersedes, and witnesses the log up to it.
 func (a *archivist) fence() {
 	value := insist(a.runner, "sending a fence", func() (string, error) {
 		producer, value := a.producer(), fmt.Sprint("fence ", a.nextLetter())
-		err := errors.Join(producer.Send(client.Outgoing{Key: []byte(value), Value: []byte(value)}, nil), producer.Flush(a.task))
-		a.failed(producer.Close(a.task))
+		err := errors.Join(producer.Send(client.Outgoing{Key: []byte(value), Value: []byte(value)}, nil), producer.Flush(a.Task))
+		a.Failed(producer.Close(a.Task))
 		return value, err
 	})
 	options := client.ConsumerOptions{Topic: a.table.String(), Subscription: tableWitness, WaitIfBusy: true, BatchIndexAcks: true}
@@ -140,15 +140,15 @@ func (a *archivist) fence() {
 				a.history.Log, a.ids = append(log, keyed(message)), append(a.ids, message.MessageID())
 			}
 		})
-		a.failed(consumer.Close(a.task))
+		a.Failed(consumer.Close(a.Task))
 	}
 }
 
 // readUntil reports whether the fence came before the consumer ended.
 func (a *archivist) readUntil(consumer *client.MultiConsumer, fence string, ack bool, take func(client.Message)) bool {
-	for a.doing = "waiting for " + fence; ; {
-		message, err := consumer.Receive(a.task)
-		if message.Err == nil && a.failed(err) {
+	for a.Doing = "waiting for " + fence; ; {
+		message, err := consumer.Receive(a.Task)
+		if message.Err == nil && a.Failed(err) {
 			return false
 		}
 		if a.sound(message) {
@@ -192,7 +192,7 @@ func (a *archivist) compactAndRead() {
 }
 
 func (a *archivist) awaitCompaction() topic.CompactionPhase {
-	for table := a.table; ; a.task.Sleep(tick) {
+	for table := a.table; ; a.Task.Sleep(tick) {
 		status := query(a.runner, "waiting for a compaction", func(t *env.Task, admin *broker.Admin) (topic.CompactionStatus, error) {
 			return admin.CompactionStatus(t, table)
 		})
@@ -204,6 +204,6 @@ func (a *archivist) awaitCompaction() topic.CompactionPhase {
 
 func (a *archivist) unload() {
 	table := a.table
-	a.doing = "unloading " + table.String()
-	a.failed(a.site.Ask(a.task, func(t *env.Task, admin *broker.Admin) error { return admin.Unload(t, table) }))
+	a.Doing = "unloading " + table.String()
+	a.Failed(a.site.Ask(a.Task, func(t *env.Task, admin *broker.Admin) error { return admin.Unload(t, table) }))
 }

@@ -12,7 +12,7 @@ import (
 func (a *archivist) readBack() {
 	if a.chance(50) { // That closes the ledger, and gives trimming its chance.
 		a.unload()
-		a.pause(pick(a.runner, tick, time.Second))
+		a.Pause(pick(a.runner, tick, time.Second))
 	}
 	way := pick(a.runner, a.readThrough, a.readThrough, a.readTableView, a.readDurably)
 	a.history.Reads = append(a.history.Reads, insist(a.runner, "reading "+a.table.String(), func() (model.TableRead, error) {
@@ -32,19 +32,19 @@ func (a *archivist) readThrough(read *model.TableRead) error {
 		read.Skipped = a.env.Rand.IntN(len(a.ids))
 		options.Start = a.ids[read.Skipped]
 	}
-	reader, err := a.client.NewReader(a.task, options)
+	reader, err := a.client.NewReader(a.Task, options)
 	if err != nil {
 		return err
 	}
 	defer reader.Close()
 	if a.chance(20) {
 		read.Reader, read.Skipped = "a reader that sought by time", 0
-		if err := reader.SeekTime(a.task, 1); err != nil {
+		if err := reader.SeekTime(a.Task, 1); err != nil {
 			return err
 		}
 	}
 	for {
-		if more, err := reader.HasNext(a.task); err != nil || !more {
+		if more, err := reader.HasNext(a.Task); err != nil || !more {
 			read.Resumed = reader.Resumed()
 			return err
 		}
@@ -57,7 +57,7 @@ func (a *archivist) readThrough(read *model.TableRead) error {
 func (a *archivist) readTableView(read *model.TableRead) error {
 	read.Reader, read.Resumed = "a table view", true
 	told := map[string]string{}
-	view, err := a.client.NewTableView(a.task, client.TableViewOptions{Topic: a.table.String(), OnChange: func(message client.Message) {
+	view, err := a.client.NewTableView(a.Task, client.TableViewOptions{Topic: a.table.String(), OnChange: func(message client.Message) {
 		read.Messages = append(read.Messages, keyed(message))
 		if told[string(message.Key)] = string(message.Value); len(message.Value) == 0 {
 			delete(told, string(message.Key))
@@ -82,12 +82,12 @@ func (a *archivist) readDurably(read *model.TableRead) error {
 		InitialPosition: client.Earliest, ReadCompacted: true, BatchIndexAcks: true, ReceiverQueue: pick(a.runner, 1, 100),
 	})
 	err := a.follow(consumer, read)
-	a.failed(consumer.Close(a.task))
+	a.Failed(consumer.Close(a.Task))
 	return err
 }
 
 func (a *archivist) follow(consumer *client.MultiConsumer, read *model.TableRead) error {
-	if err := consumer.Seek(a.task, client.EntryID(wire.Earliest())); err != nil {
+	if err := consumer.Seek(a.Task, client.EntryID(wire.Earliest())); err != nil {
 		return err
 	}
 	read.Reader, read.Resumed = "a durable subscription", true
@@ -97,7 +97,7 @@ func (a *archivist) follow(consumer *client.MultiConsumer, read *model.TableRead
 			read.Messages = append(got, keyed(message))
 		}
 	}) {
-		return a.trouble
+		return a.Trouble
 	}
 	return nil
 }

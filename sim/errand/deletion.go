@@ -51,11 +51,11 @@ func (d *deleter) round() {
 }
 
 func (d *deleter) leaveOpen(c *client.Client, producer *client.Router) *client.Txn {
-	if d.doing = "beginning a transaction"; d.chance(70) {
+	if d.Doing = "beginning a transaction"; d.chance(70) {
 		return nil
 	}
-	txn, err := c.Begin(d.task, 3*time.Second)
-	if d.failed(err) {
+	txn, err := c.Begin(d.Task, 3*time.Second)
+	if d.Failed(err) {
 		return nil
 	}
 	d.post(producer, txn)

@@ -9,10 +9,10 @@ import (
 	"slices"
 	"time"
 
-	"geminga/impl/broker"
 	"geminga/impl/env"
 	"geminga/impl/meta"
 	"geminga/model"
+	"geminga/sim/cast"
 	"geminga/sim/field"
 	"geminga/sim/workload"
 )
@@ -20,7 +20,7 @@ import (
 // WrongAnswer names the failure of a request that no guarantee speaks of, such as a listing.
 const WrongAnswer model.Guarantee = "wrong-answer"
 
-const tick = 200 * time.Millisecond
+const tick = cast.Tick
 
 // Kind is what an errand does in each round.
 type Kind string
@@ -93,14 +93,11 @@ func Premises(errands []Errand) []string {
 	return settings
 }
 
-// Call is a request to a broker's Admin. It runs on that broker.
-type Call = func(*env.Task, *broker.Admin) error
-
 // Site is the cluster that errands are run on.
 type Site struct {
 	Addresses []string
 	// Ask makes one attempt at a call, on whichever broker will do.
-	Ask func(*env.Task, Call) error
+	Ask func(*env.Task, cast.Call) error
 	// Topics are the workload's. Errands only look at them.
 	Topics []workload.Topic
 }
@@ -113,11 +110,10 @@ type Objection struct {
 
 // Crew runs a plan's errands. The zero value has none.
 type Crew struct {
+	cast.Cast
 	Objections []Objection
 
-	site    Site
-	runners []*runner
-	healed  bool
+	site Site
 }
 
 // Start runs the errands side by side, on a node that must not crash.
@@ -134,13 +130,8 @@ func (c *Crew) Start(e *env.Env, site Site, errands []Errand) {
 }
 
 func (c *Crew) start(e *env.Env, name string, namespace meta.NamespaceName, work func(*runner)) {
-	r := &runner{Crew: c, env: e, name: name, namespace: namespace, doing: "starting"}
-	c.runners = append(c.runners, r)
-	e.Root().Go(func(t *env.Task) {
-		r.task = t
-		work(r)
-		r.doing = ""
-	})
+	r := &runner{Crew: c, env: e, name: name, namespace: namespace}
+	c.Go(e, &r.Actor, name, func() { work(r) })
 }
 
 func (r *runner) run(errand Errand) {
@@ -160,22 +151,9 @@ func (r *runner) run(errand Errand) {
 
 func (r *runner) repeat(errand Errand, round func()) {
 	for _, pause := range errand.Pauses {
-		if r.pause(pause.Duration()); r.healed {
+		if r.Pause(pause.Duration()); r.Healed() {
 			return
 		}
 		round()
 	}
-}
-
-// Heal says that faults have stopped.
-func (c *Crew) Heal() { c.healed = true }
-
-// Unfinished says what each errand is still waiting for.
-func (c *Crew) Unfinished() (lines []string) {
-	for _, r := range c.runners {
-		if r.doing != "" {
-			lines = append(lines, fmt.Sprintf("%s is %s (last error: %v)", r.name, r.doing, r.trouble))
-		}
-	}
-	return lines
 }

@@ -55,8 +55,8 @@ func (r *runner) runFunction() {
 		f.staff()
 		f.send(1 + r.env.Rand.IntN(6))
 		f.disturb()
-		if !r.healed {
-			r.task.Sleep(pick(r, tick/4, tick, 3*tick, 5*tick))
+		if !r.Healed() {
+			r.Task.Sleep(pick(r, tick/4, tick, 3*tick, 5*tick))
 		}
 	}
 	f.calm()
@@ -92,7 +92,7 @@ func (f *foreman) prepare() {
 		f.setPolicies(f.state, func(set *policy.Set) { set.CompactionThreshold = new(int64(200)) })
 	}
 	for _, topic := range []wire.Topic{f.output, f.dead} {
-		r.failed(r.router(f.client, client.ProducerOptions{Topic: topic.String(), InitialSubscription: functionWitness}).Close(r.task))
+		r.Failed(r.router(f.client, client.ProducerOptions{Topic: topic.String(), InitialSubscription: functionWitness}).Close(r.Task))
 	}
 	// The chunks of two senders can interleave. Java's hash shows whether results stay in their partition.
 	for _, batch := range []int{0, 4} {
@@ -138,7 +138,7 @@ func (f *foreman) staff() {
 
 func (f *foreman) disturb() {
 	harm := pick(f.runner, (*worker).die, (*worker).die, f.freeze, f.freeze, f.freeze, (*worker).stop, func(w *worker) { w.sever(70) })
-	switch f.doing = "disturbing the function"; {
+	switch f.Doing = "disturbing the function"; {
 	case f.chance(50):
 		f.ambush = harm
 	case f.chance(40):
@@ -175,11 +175,11 @@ func (f *foreman) freeze(w *worker) {
 
 // calm lets the zombies wake, and then sends letters of every key after all that they can have had.
 func (f *foreman) calm() {
-	f.ambush, f.doing = nil, "waiting for the paused instances"
-	f.task.Sleep(tick)
+	f.ambush, f.Doing = nil, "waiting for the paused instances"
+	f.Task.Sleep(tick)
 	for _, w := range f.workers {
 		for !w.dead && (w.paused || w.stopping) {
-			f.task.Sleep(tick)
+			f.Task.Sleep(tick)
 		}
 	}
 	f.staff()
@@ -200,7 +200,7 @@ func (f *foreman) dismiss() {
 	case len(f.workers) == 1 && f.outPartitions == 0 && f.chance(50):
 		doom("terminated")
 		query(f.runner, "terminating the output", func(t *env.Task, a *broker.Admin) (wire.MessageID, error) { return a.Terminate(t, output) })
-		for f.doing = "waiting for the function to give up"; !f.workers[0].dead; f.task.Sleep(5 * tick) {
+		for f.Doing = "waiting for the function to give up"; !f.workers[0].dead; f.Task.Sleep(5 * tick) {
 			f.send(1)
 		}
 	default:
@@ -209,8 +209,8 @@ func (f *foreman) dismiss() {
 		}
 	}
 	for _, w := range f.workers {
-		for f.doing = "waiting for the instances to end"; !w.dead; {
-			f.task.Sleep(tick)
+		for f.Doing = "waiting for the instances to end"; !w.dead; {
+			f.Task.Sleep(tick)
 		}
 	}
 }

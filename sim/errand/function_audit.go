@@ -54,7 +54,7 @@ func (f *foreman) audit() {
 	want := reckoning{lines: streams{}, state: map[string]string{}}
 	counted := map[letter]bool{}
 	reckon := func() {
-		for f.doing = "reading the function's input"; !f.objected && len(counted) < int(f.written-f.first); f.task.Sleep(tick / 4) {
+		for f.Doing = "reading the function's input"; !f.objected && len(counted) < int(f.written-f.first); f.Task.Sleep(tick / 4) {
 			f.hear(input, func(m client.Message) {
 				f.require(!counted[f.open(m)], model.Dedup, "letter %d is in the input twice", f.open(m))
 				counted[f.open(m)] = true
@@ -64,8 +64,8 @@ func (f *foreman) audit() {
 	}
 	reckon()
 	got, output, dead := streams{}, f.witness(f.output), f.witness(f.dead)
-	for calmed := f.written; !f.objected; f.task.Sleep(tick) {
-		f.doing = "waiting for the function's results"
+	for calmed := f.written; !f.objected; f.Task.Sleep(tick) {
+		f.Doing = "waiting for the function's results"
 		var newest letter
 		f.hear(output, func(m client.Message) { newest = max(newest, f.takeResult(got, m)) })
 		f.hear(dead, func(m client.Message) { f.takeDeadLetter(got, m) })
@@ -167,9 +167,9 @@ func firstCopies(lines []string) (first []string) {
 
 // auditState waits, since the state topic may reveal the last commit later than the output did.
 func (f *foreman) auditState(want map[string]string) {
-	for ; ; f.task.Sleep(tick) {
+	for ; ; f.Task.Sleep(tick) {
 		view := insist(f.runner, "reading the function's state", func() (*client.TableView, error) {
-			return f.client.NewTableView(f.task, client.TableViewOptions{Topic: f.state.String()})
+			return f.client.NewTableView(f.Task, client.TableViewOptions{Topic: f.state.String()})
 		})
 		got := map[string]string{}
 		for key, value := range view.All() {
@@ -178,6 +178,6 @@ func (f *foreman) auditState(want map[string]string) {
 		if view.Close(); maps.Equal(got, want) {
 			return
 		}
-		f.trouble = fmt.Errorf("it is %v, and not %v", got, want)
+		f.Trouble = fmt.Errorf("it is %v, and not %v", got, want)
 	}
 }

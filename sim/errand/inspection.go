@@ -15,6 +15,7 @@ import (
 	"geminga/impl/wire"
 	"geminga/impl/wire/pb"
 	"geminga/model"
+	"geminga/sim/cast"
 )
 
 // inspect is an operator who reads the figures of the workload's topics, and makes some mistakes.
@@ -50,8 +51,8 @@ func (r *runner) inspect() {
 // askForStats makes one attempt, since the topic may not exist yet.
 func (r *runner) askForStats(name wire.Topic) {
 	var stats topic.Stats
-	r.doing = "reading the stats of " + name.String()
-	if !r.failed(r.site.Ask(r.task, func(t *env.Task, a *broker.Admin) (err error) {
+	r.Doing = "reading the stats of " + name.String()
+	if !r.Failed(r.site.Ask(r.Task, func(t *env.Task, a *broker.Admin) (err error) {
 		stats, err = a.Stats(t, name)
 		return err
 	})) {
@@ -72,9 +73,9 @@ func (r *runner) peekAtFront(name wire.Topic, markDelete wire.MessageID) {
 
 // entry makes one attempt. A broker that has yet to learn that it lost the topic may find nothing.
 func (r *runner) entry(name wire.Topic, id wire.MessageID) (payload wire.Payload, found bool) {
-	r.doing = "looking at an entry"
+	r.Doing = "looking at an entry"
 	var stored []byte
-	if r.failed(r.site.Ask(r.task, func(t *env.Task, a *broker.Admin) error {
+	if r.Failed(r.site.Ask(r.Task, func(t *env.Task, a *broker.Admin) error {
 		e, err := a.Entry(t, name, id)
 		if err == nil {
 			stored = slices.Clone(e.Payload)
@@ -110,15 +111,15 @@ func (r *runner) checkStats(name wire.Topic, stats *topic.Stats) {
 }
 
 // refusedAs persists with a call that must never succeed, until it is refused in the right way.
-func (r *runner) refusedAs(kind error, what string, call Call) {
-	err := r.persist("waiting for the refusal of "+what, func() error { return r.site.Ask(r.task, call) }, kind)
+func (r *runner) refusedAs(kind error, what string, call cast.Call) {
+	err := r.Persist("waiting for the refusal of "+what, func() error { return r.site.Ask(r.Task, call) }, kind)
 	r.require(errors.Is(err, kind), WrongAnswer, "it succeeded")
 }
 
 type mistake struct {
 	kind error
 	what string
-	call Call
+	call cast.Call
 }
 
 func (r *runner) mistakes() []mistake {
@@ -127,13 +128,13 @@ func (r *runner) mistakes() []mistake {
 		admin = *broker.Admin
 	)
 	plain, wide, missing, fleeting := r.topic("plain"), r.topic("wide"), r.topic("missing"), r.topicIn("non-persistent", "plain")
-	create := func(name meta.NamespaceName, options broker.NamespaceOptions) Call {
+	create := func(name meta.NamespaceName, options broker.NamespaceOptions) cast.Call {
 		return func(t task, a admin) error { return a.CreateNamespace(t, name, options) }
 	}
-	grow := func(name wire.Topic, partitions int) Call {
+	grow := func(name wire.Topic, partitions int) cast.Call {
 		return func(t task, a admin) error { return a.GrowPartitionedTopic(t, name, partitions) }
 	}
-	set := func(policies policy.Set) Call {
+	set := func(policies policy.Set) cast.Call {
 		return func(t task, a admin) error {
 			return a.ChangeNamespacePolicies(t, r.namespace, func(stored *policy.Set) { *stored = policies })
 		}

@@ -29,6 +29,10 @@ func (l letter) outgoing() client.Outgoing {
 	}
 }
 
+func without(letters []letter, l letter) []letter {
+	return slices.DeleteFunc(letters, func(other letter) bool { return other == l })
+}
+
 func (r *runner) nextLetter() letter {
 	r.written++
 	return r.written
@@ -55,36 +59,36 @@ func property(message client.Message, key string) string {
 func (r *runner) post(to *client.Router, txn *client.Txn) (l letter, receipt client.Receipt, confirmed bool) {
 	l = r.nextLetter()
 	message := l.outgoing()
-	message.Txn, r.doing = txn, fmt.Sprintf("sending letter %d", l)
-	receipt, err := env.Await(r.task, func(done func(client.Receipt, error)) {
+	message.Txn, r.Doing = txn, fmt.Sprintf("sending letter %d", l)
+	receipt, err := env.Await(r.Task, func(done func(client.Receipt, error)) {
 		if err := to.Send(message, done); err != nil {
-			r.task.Scope().Post(func() { done(client.Receipt{}, err) })
+			r.Task.Scope().Post(func() { done(client.Receipt{}, err) })
 		}
 	})
-	return l, receipt, !r.failed(err)
+	return l, receipt, !r.Failed(err)
 }
 
 // receive hands over the messages that come within a tick. It reports whether the consumer lives.
 func (r *runner) receive(from *client.MultiConsumer, take func(letter, client.Message)) (alive bool) {
-	message, err := from.ReceiveWithin(r.task, tick)
+	message, err := from.ReceiveWithin(r.Task, tick)
 	for more := err == nil || message.Err != nil; more; message, more = from.TryReceive() {
 		take(r.open(message), message)
 	}
-	return !r.failed(from.Err())
+	return !r.Failed(from.Err())
 }
 
 // collect reads a durable subscription until all the awaited letters have come, and returns its consumer.
 func (r *runner) collect(c *client.Client, options client.ConsumerOptions, awaited []letter, take func(letter, client.Message)) *client.MultiConsumer {
 	awaited = slices.Clone(awaited)
-	for ; ; r.task.Sleep(tick) {
+	for ; ; r.Task.Sleep(tick) {
 		consumer := r.subscribe(c, client.Sources{}, options)
 		for alive := true; alive; {
 			if len(awaited) == 0 {
 				return consumer
 			}
-			r.doing = fmt.Sprintf("waiting for the confirmed letters %v on %s", awaited, options.Topic)
+			r.Doing = fmt.Sprintf("waiting for the confirmed letters %v on %s", awaited, options.Topic)
 			alive = r.receive(consumer, func(l letter, message client.Message) {
-				awaited = slices.DeleteFunc(awaited, func(other letter) bool { return other == l })
+				awaited = without(awaited, l)
 				take(l, message)
 			})
 		}

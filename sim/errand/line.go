@@ -6,6 +6,7 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
 
+	"geminga/impl/auth"
 	"geminga/impl/env"
 	"geminga/impl/wire"
 	"geminga/impl/wire/pb"
@@ -30,9 +31,9 @@ type line struct {
 // dial returns a line that is closed already if the broker cannot be reached. The caller closes its scope.
 func (r *runner) dial(address string) *line {
 	l := &line{runner: r, scope: r.env.Root().Child()}
-	r.doing = "dialling " + address
-	conn, err := env.AwaitWithin(r.task, silenceMax, func(done func(env.Conn, error)) { r.env.Net.Dial(l.scope, address, done) })
-	if r.failed(err) {
+	r.Doing = "dialling " + address
+	conn, err := env.AwaitWithin(r.Task, silenceMax, func(done func(env.Conn, error)) { r.env.Net.Dial(l.scope, address, done) })
+	if r.Failed(err) {
 		l.scope.Close()
 		return l
 	}
@@ -48,6 +49,12 @@ func (r *runner) dial(address string) *line {
 
 func hello() *pb.CommandConnect {
 	return &pb.CommandConnect{ClientVersion: new("errand"), ProtocolVersion: new(int32(wire.ProtocolVersion))}
+}
+
+func helloAs(role auth.Role) *pb.CommandConnect {
+	greeting := hello()
+	greeting.AuthMethodName, greeting.AuthData = new(string(auth.ByToken)), []byte(auth.IssueToken(tokenKey, role, 0))
+	return greeting
 }
 
 func (l *line) write(frame []byte) {
@@ -71,7 +78,7 @@ func (l *line) nextRequest() *uint64 {
 // await reports whether something came true before the line closed.
 func (l *line) await(condition func() bool) bool {
 	for !condition() && !l.scope.Closed() {
-		l.news.Wait(l.task)
+		l.news.Wait(l.Task)
 	}
 	return condition()
 }
@@ -138,7 +145,7 @@ func (l *line) OnData(data []byte) {
 func (l *line) OnDrained() {}
 
 func (l *line) OnClosed(cause error) {
-	l.failed(cause)
+	l.Failed(cause)
 	l.scope.Close()
 	l.news.Broadcast()
 }

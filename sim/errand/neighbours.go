@@ -138,8 +138,8 @@ func (n *resident) write(c *client.Client) (confirmed []letter) {
 		if message.Sequence, message.HasSequence = wire.SequenceID(l), true; !n.deduplicates() {
 			message.Sequence = wire.SequenceID(i) // Those of its last round again.
 		}
-		if !n.failed(producer.Send(message, func(receipt client.Receipt, err error) {
-			if !n.failed(err) {
+		if !n.Failed(producer.Send(message, func(receipt client.Receipt, err error) {
+			if !n.Failed(err) {
 				n.require(n.deduplicates() || receipt.ID != wire.Earliest(), model.TenantIsolated, "letter %d was deduplicated, which only others asked for", l)
 				confirmed = append(confirmed, l)
 			}
@@ -149,8 +149,8 @@ func (n *resident) write(c *client.Client) (confirmed []letter) {
 			pending++
 		}
 	}
-	for n.doing = "waiting for its receipts"; pending > 0; {
-		settled.Wait(n.task)
+	for n.Doing = "waiting for its receipts"; pending > 0; {
+		settled.Wait(n.Task)
 	}
 	return confirmed
 }
@@ -164,16 +164,16 @@ func (n *resident) read(c *client.Client, awaited []letter) {
 	for len(awaited) > 0 {
 		consumer := n.attach(c)
 		n.checkKept(consumer)
-		for len(awaited) > 0 && !n.failed(consumer.Err()) {
-			n.doing = fmt.Sprintf("waiting for the confirmed letters %v", awaited)
-			message, err := consumer.ReceiveWithin(n.task, tick)
+		for len(awaited) > 0 && !n.Failed(consumer.Err()) {
+			n.Doing = fmt.Sprintf("waiting for the confirmed letters %v", awaited)
+			message, err := consumer.ReceiveWithin(n.Task, tick)
 			if err != nil {
 				continue
 			}
 			sender := property(message, tenantProperty)
 			n.require(sender == n.name, model.TenantIsolated, "%v of %s was sent by %q", message.ID, message.Topic, sender)
 			l := n.open(message)
-			awaited = slices.DeleteFunc(awaited, func(other letter) bool { return other == l })
+			awaited = without(awaited, l)
 			if l == last {
 				n.kept, n.keptAt = l, message.ID
 				continue
@@ -191,21 +191,21 @@ func (n *resident) attach(c *client.Client) *client.Consumer {
 	options := client.ConsumerOptions{
 		Topic: n.topic(sharedTopic).String(), Subscription: sharedSubscription, InitialPosition: client.Earliest, WaitIfBusy: true,
 	}
-	return insist(n.runner, "subscribing", func() (*client.Consumer, error) { return c.Subscribe(n.task, options) })
+	return insist(n.runner, "subscribing", func() (*client.Consumer, error) { return c.Subscribe(n.Task, options) })
 }
 
 func (n *resident) checkKept(consumer *client.Consumer) {
-	if n.doing = "asking how far it has acked"; n.kept == 0 {
+	if n.Doing = "asking how far it has acked"; n.kept == 0 {
 		return
 	}
-	if last, err := consumer.LastMessageID(n.task); !n.failed(err) {
+	if last, err := consumer.LastMessageID(n.Task); !n.Failed(err) {
 		n.require(last.AckedThrough.Compare(n.keptAt) < 0, model.TenantIsolated,
 			"all up to %v is acked, and it never acked letter %d at %v", last.AckedThrough, n.kept, n.keptAt)
 	}
 }
 
 func (n *resident) checkListings(c *client.Client) {
-	topics := insist(n.runner, "listing its topics", func() ([]string, error) { return c.Topics(n.task, string(n.namespace), true) })
+	topics := insist(n.runner, "listing its topics", func() ([]string, error) { return c.Topics(n.Task, string(n.namespace), true) })
 	own := []string{n.topic(n.name).String(), n.topic(sharedTopic).String()}
 	n.require(slices.Equal(topics, own), model.TenantIsolated, "they are %v, and should be %v", topics, own)
 	namespaces := query(n.runner, "listing its namespaces", func(t *env.Task, a *broker.Admin) ([]meta.NamespaceName, error) {
@@ -226,16 +226,11 @@ func (n *resident) checkPolicies() {
 // client would stop at the refusal of its lookup.
 func (n *resident) callOn(neighbour meta.NamespaceName) {
 	name := (&runner{namespace: neighbour}).topic(sharedTopic)
-	address := query(n.runner, "finding the owner of "+name.String(), func(t *env.Task, a *broker.Admin) (string, error) {
-		address, _, err := a.Lookup(t, name)
-		return address, err
-	})
+	address := n.ownerOf(name)
 	l := n.dial(address)
 	defer l.scope.Close()
-	greeting := hello()
-	greeting.AuthMethodName, greeting.AuthData = new(string(auth.ByToken)), []byte(auth.IssueToken(tokenKey, auth.Role(n.name), 0))
-	l.send(greeting)
-	n.doing = "asking for " + name.String()
+	l.send(helloAs(auth.Role(n.name)))
+	n.Doing = "asking for " + name.String()
 	mustBeRefused := func(command proto.Message) {
 		answer := l.ask(command)
 		n.require(answer == nil || refused(answer), model.TenantIsolated, "its role was answered with %v", answer.GetType())
@@ -246,8 +241,8 @@ func (n *resident) callOn(neighbour meta.NamespaceName) {
 	mustBeRefused(&pb.CommandProducer{Topic: topic, ProducerId: id, RequestId: l.nextRequest()})
 	mustBeRefused(&pb.CommandSubscribe{Topic: topic, Subscription: new("visitor"), SubType: client.Shared.Enum(), ConsumerId: id, RequestId: l.nextRequest()})
 
-	err := n.persist("asking to administer "+neighbour.Tenant(), func() error {
-		return n.site.Ask(n.task, func(t *env.Task, a *broker.Admin) error {
+	err := n.Persist("asking to administer "+neighbour.Tenant(), func() error {
+		return n.site.Ask(n.Task, func(t *env.Task, a *broker.Admin) error {
 			return a.Authorize(t, auth.Caller{Role: auth.Role(n.name)}, auth.ToAdminister.OnNamespace(neighbour))
 		})
 	}, auth.ErrForbidden)

@@ -35,9 +35,9 @@ func (a *arbiter) round() {
 	defer c.Close()
 	producer := a.router(c, client.ProducerOptions{Topic: a.topic("deals").String(), InitialSubscription: "witness"})
 	consumer, last := a.review(c, producer)
-	a.doing = "beginning a transaction"
-	txn, err := c.Begin(a.task, pick(a.runner, time.Second, 5*time.Second))
-	if a.failed(err) {
+	a.Doing = "beginning a transaction"
+	txn, err := c.Begin(a.Task, pick(a.runner, time.Second, 5*time.Second))
+	if a.Failed(err) {
 		return
 	}
 	v := verdict{id: txn.ID(), acked: last.ID}
@@ -46,7 +46,7 @@ func (a *arbiter) round() {
 	v.outcome = a.end(txn)
 	a.learn(&v, a.conclude(v.id))
 	a.verdicts = append(a.verdicts, v)
-	a.failed(consumer.Close(a.task))
+	a.Failed(consumer.Close(a.Task))
 	a.review(c, producer)
 	for i := range a.verdicts {
 		a.learn(&a.verdicts[i], a.conclude(a.verdicts[i].id))
@@ -54,17 +54,17 @@ func (a *arbiter) round() {
 }
 
 func (a *arbiter) end(txn *client.Txn) pb.TxnStatus {
-	a.doing = fmt.Sprintf("ending transaction %v", txn.ID())
-	if a.chance(30) && !a.failed(a.overrule(txn.ID())) {
-		a.require(txn.Commit(a.task) != nil, model.TxnAtomic, "it committed after an operator had aborted it")
+	a.Doing = fmt.Sprintf("ending transaction %v", txn.ID())
+	if a.chance(30) && !a.Failed(a.overrule(txn.ID())) {
+		a.require(txn.Commit(a.Task) != nil, model.TxnAtomic, "it committed after an operator had aborted it")
 		return pb.TxnStatus_TxnAborted
 	}
 	end, wanted := txn.Commit, pb.TxnStatus_TxnCommitted
 	if a.chance(30) {
 		end, wanted = txn.Abort, pb.TxnStatus_TxnAborted
 	}
-	switch err := end(a.task); {
-	case !a.failed(err):
+	switch err := end(a.Task); {
+	case !a.Failed(err):
 		return wanted
 	case errors.Is(err, client.ErrAborted):
 		return pb.TxnStatus_TxnAborted
@@ -78,14 +78,14 @@ func (a *arbiter) overrule(id wire.TxnID) error {
 	listed := query(a.runner, "listing transactions", func(t *env.Task, admin *broker.Admin) ([]coordinator.Description, error) {
 		return admin.UnfinishedTxns(t, id, 1)
 	})
-	err := a.site.Ask(a.task, func(t *env.Task, admin *broker.Admin) error { return admin.AbortTxn(t, id) })
+	err := a.site.Ask(a.Task, func(t *env.Task, admin *broker.Admin) error { return admin.AbortTxn(t, id) })
 	a.require(err != nil || len(listed) == 1 && listed[0].ID == id, WrongAnswer, "%v could be aborted, after the list of the unfinished was %v", id, listed)
 	return err
 }
 
 // conclude waits until a transaction has finished.
 func (r *runner) conclude(id wire.TxnID) pb.TxnStatus {
-	for ; ; r.task.Sleep(tick) {
+	for ; ; r.Task.Sleep(tick) {
 		status := query(r, fmt.Sprintf("waiting for the end of transaction %v", id), func(t *env.Task, a *broker.Admin) (pb.TxnStatus, error) {
 			return a.TxnStatus(t, id)
 		})
@@ -111,7 +111,7 @@ func (a *arbiter) review(c *client.Client, producer *client.Router) (consumer *c
 		l, _, confirmed := a.post(producer, nil)
 		if !confirmed {
 			producer = a.router(c, client.ProducerOptions{Topic: a.topic("deals").String()})
-			return 0, a.trouble
+			return 0, a.Trouble
 		}
 		return l, nil
 	})

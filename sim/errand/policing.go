@@ -36,7 +36,7 @@ func (w *warden) round() {
 		return a.CreatePartitionedTopic(t, w.topic("vast"), wardenTopicsMax+1, nil)
 	})
 	w.createTopic(name, 0)
-	w.pause(time.Duration(w.env.Rand.IntN(8000)) * time.Millisecond)
+	w.Pause(time.Duration(w.env.Rand.IntN(8000)) * time.Millisecond)
 
 	c := w.connect()
 	producer := w.router(c, client.ProducerOptions{Topic: name.String(), InitialSubscription: subscription})
@@ -48,7 +48,7 @@ func (w *warden) round() {
 	}
 	if w.chance(50) { // Only the subscription keeps the topic now.
 		c.Close()
-		w.pause(time.Duration(w.env.Rand.IntN(8000)) * time.Millisecond)
+		w.Pause(time.Duration(w.env.Rand.IntN(8000)) * time.Millisecond)
 		c = w.connect()
 	}
 	options := client.ConsumerOptions{Topic: name.String(), Subscription: subscription, WaitIfBusy: true, InitialPosition: client.Earliest}
@@ -74,8 +74,8 @@ func (w *warden) tryLimits(name wire.Topic) {
 	defer c.Close()
 	l, _, ok := w.post(w.router(c, client.ProducerOptions{Topic: name.String()}), nil)
 	w.require(!ok, WrongAnswer, "letter %d was confirmed, though it is above the topic's maxMessageSize", l)
-	w.doing = "asking for a subscription too many"
-	_, err := c.SubscribeAll(w.task, client.Sources{}, client.ConsumerOptions{Topic: name.String(), Subscription: "surplus"})
+	w.Doing = "asking for a subscription too many"
+	_, err := c.SubscribeAll(w.Task, client.Sources{}, client.ConsumerOptions{Topic: name.String(), Subscription: "surplus"})
 	w.require(err != nil, WrongAnswer, "a second subscription was made, where one is allowed")
 }
 

@@ -48,7 +48,7 @@ func (r *runner) guardGate() {
 	outside, late := p.knock(action)
 	outside.scope.Close()
 	r.require(late == nil || refused(late), model.TenantIsolated, "a role that has lost its right was answered with %v", late.GetType())
-	if r.doing = "waiting to be disconnected"; answer != nil && !refused(answer) {
+	if r.Doing = "waiting to be disconnected"; answer != nil && !refused(answer) {
 		inside.await(func() bool { return slices.ContainsFunc(inside.heard, detaches) })
 	}
 	if reserves {
@@ -72,19 +72,14 @@ func (p porter) change(doing string, onTopic bool, change func(*auth.Grants)) {
 
 // knock attaches at the topic's owner. The caller closes the line.
 func (p porter) knock(action auth.Action) (*line, *pb.BaseCommand) {
-	l := p.dial(query(p.runner, "finding the owner", func(t *env.Task, a *broker.Admin) (string, error) {
-		address, _, err := a.Lookup(t, p.gate)
-		return address, err
-	}))
-	greeting := hello()
-	greeting.AuthMethodName, greeting.AuthData = new(string(auth.ByToken)), []byte(auth.IssueToken(tokenKey, guest, 0))
-	l.send(greeting)
+	l := p.dial(p.ownerOf(p.gate))
+	l.send(helloAs(guest))
 	topic, id, request := new(p.gate.String()), new(uint64(attachedID)), l.nextRequest()
 	var command proto.Message = &pb.CommandProducer{Topic: topic, ProducerId: id, RequestId: request}
 	if action == auth.Consume {
 		command = &pb.CommandSubscribe{Topic: topic, Subscription: new(guestSubscription), SubType: client.Shared.Enum(), ConsumerId: id, RequestId: request}
 	}
-	p.doing = "attaching"
+	p.Doing = "attaching"
 	return l, l.ask(command)
 }
 
@@ -100,10 +95,10 @@ func (p porter) outliveToken() {
 	c := p.connect()
 	defer c.Close()
 	for range 2 {
-		p.doing = "looking its topic up"
-		_, err := c.Partitions(p.task, p.gate.String())
-		p.failed(err)
+		p.Doing = "looking its topic up"
+		_, err := c.Partitions(p.Task, p.gate.String())
+		p.Failed(err)
 		p.require(!wire.HasCode(err, pb.ServerError_AuthorizationError), WrongAnswer, "its grant was not honoured: %v", err)
-		p.pause(life)
+		p.Pause(life)
 	}
 }

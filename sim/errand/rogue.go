@@ -7,9 +7,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
-	"geminga/impl/broker"
 	"geminga/impl/client"
-	"geminga/impl/env"
 	"geminga/impl/wire"
 	"geminga/impl/wire/pb"
 	"geminga/model"
@@ -27,10 +25,7 @@ type rogue struct {
 
 func (r *runner) misbehave() {
 	name := r.topic("target")
-	address := query(r, "looking its topic up", func(t *env.Task, a *broker.Admin) (string, error) {
-		address, _, err := a.Lookup(t, name)
-		return address, err
-	})
+	address := r.ownerOf(name)
 	g := &rogue{line: r.dial(address), name: name.String()}
 	defer g.scope.Close()
 	if r.chance(10) {
@@ -39,7 +34,7 @@ func (r *runner) misbehave() {
 	}
 	g.send(hello())
 	for range 2 { // A repeat is allowed.
-		g.doing = "attaching"
+		g.Doing = "attaching"
 		if !g.granted(g.producer(attachedID)) || !g.granted(g.subscription(attachedID)) {
 			return
 		}
@@ -112,7 +107,7 @@ func (g *rogue) badRequest() proto.Message {
 
 func (g *rogue) askAmiss() {
 	command := g.badRequest()
-	g.doing = fmt.Sprintf("waiting for the refusal of a %T", command)
+	g.Doing = fmt.Sprintf("waiting for the refusal of a %T", command)
 	g.require(!g.granted(command), WrongAnswer, "%.300v was granted", command)
 }
 
@@ -125,7 +120,7 @@ func (g *rogue) askAside() {
 		&pb.CommandCloseProducer{ProducerId: new(uint64(strangeID)), RequestId: request},
 		&pb.CommandCloseConsumer{ConsumerId: new(uint64(strangeID)), RequestId: request},
 	)
-	g.doing = fmt.Sprintf("waiting for the answer to a %T", command)
+	g.Doing = fmt.Sprintf("waiting for the answer to a %T", command)
 	g.ask(command)
 }
 
@@ -139,7 +134,7 @@ func (g *rogue) ackAmiss() {
 		wire.Ack{Consumer: attachedID, IDs: unwritten, Txn: wire.TxnID{Least: 1 << 60}, HasTxn: true},
 	)
 	ack.Request, ack.HasRequest = wire.RequestID(*g.nextRequest()), true
-	g.doing = "waiting for the refusal of an ack"
+	g.Doing = "waiting for the refusal of an ack"
 	g.write(ack.Append(nil))
 	answer := g.answer()
 	g.require(answer == nil || refused(answer), model.Ack, "%+v was confirmed", ack)
@@ -180,7 +175,7 @@ func (g *rogue) sendAmiss() {
 		editPayload = func(payload []byte) []byte { return payload[:g.env.Rand.IntN(len(payload))] }
 	}
 	g.write(g.sendFrame(editMetadata, editPayload))
-	g.doing = "closing its producer after a damaged send"
+	g.Doing = "closing its producer after a damaged send"
 	g.ask(&pb.CommandCloseProducer{ProducerId: new(uint64(attachedID)), RequestId: g.nextRequest()})
 	confirmed := slices.ContainsFunc(g.heard, func(c *pb.BaseCommand) bool { return c.GetSendReceipt().GetSequenceId() == uint64(g.written) })
 	g.require(!confirmed, model.Durable, "the send was confirmed")
@@ -199,7 +194,7 @@ func (g *rogue) breakFraming() {
 }
 
 func (g *rogue) expectHangUp(what string, frame []byte) {
-	g.doing = "waiting to be hung up on, for " + what
+	g.Doing = "waiting to be hung up on, for " + what
 	before := g.pings
 	g.write(frame)
 	g.ping()
@@ -216,7 +211,7 @@ func (g *rogue) garble() {
 		frame[sizesBytes+g.env.Rand.IntN(min(len(frame)-sizesBytes, 60))] ^= 1 << g.env.Rand.IntN(8)
 		g.write(frame)
 	}
-	g.doing = "waiting for a pong after garbled frames"
+	g.Doing = "waiting for a pong after garbled frames"
 	g.ping()
 	g.await(func() bool { return g.pongs >= g.pings })
 }
@@ -229,13 +224,13 @@ func (g *rogue) readLeavings() {
 	options := client.ConsumerOptions{Topic: g.name, Subscription: "reader", Type: pick(g.runner, client.Failover, client.KeyShared), WaitIfBusy: true}
 	for confirmed {
 		consumer := g.subscribe(c, client.Sources{}, options)
-		for g.doing = fmt.Sprintf("waiting for letter %d behind its own", l); consumer.Err() == nil; {
-			message, err := consumer.Receive(g.task)
+		for g.Doing = fmt.Sprintf("waiting for letter %d behind its own", l); consumer.Err() == nil; {
+			message, err := consumer.Receive(g.Task)
 			if err == nil && slices.Equal(message.Value, l.value()) {
 				return
 			}
 			consumer.Ack(message, nil)
 		}
-		g.task.Sleep(tick)
+		g.Task.Sleep(tick)
 	}
 }

@@ -1,9 +1,7 @@
 package errand
 
 import (
-	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	"geminga/impl/assert"
@@ -13,18 +11,17 @@ import (
 	"geminga/impl/meta"
 	"geminga/impl/wire"
 	"geminga/model"
+	"geminga/sim/cast"
 )
 
 // runner is one errand under way.
 type runner struct {
 	*Crew
+	cast.Actor
 	written   letter // The last.
 	env       *env.Env
-	task      *env.Task
 	name      string
 	namespace meta.NamespaceName
-	doing     string // Empty once it has finished.
-	trouble   error  // The last error that it met.
 	objected  bool
 
 	credentials client.Credentials
@@ -34,15 +31,9 @@ type runner struct {
 func (r *runner) require(holds bool, broken model.Guarantee, format string, args ...any) {
 	if !holds && !r.objected {
 		r.objected = true
-		evidence := fmt.Sprintf("%s, while %s: %s", r.name, r.doing, fmt.Sprintf(format, args...))
+		evidence := fmt.Sprintf("%s, while %s: %s", r.name, r.Doing, fmt.Sprintf(format, args...))
 		r.env.Log.Error(evidence)
 		r.Objections = append(r.Objections, Objection{broken, evidence})
-	}
-}
-
-func (r *runner) pause(length time.Duration) {
-	for r.doing = "pausing"; length > 0 && !r.healed; length -= 5 * tick {
-		r.task.Sleep(min(length, 5*tick))
 	}
 }
 
@@ -50,36 +41,18 @@ func (r *runner) chance(percent int) bool { return r.env.Rand.IntN(100) < percen
 
 func pick[T any](r *runner, choices ...T) T { return choices[r.env.Rand.IntN(len(choices))] }
 
-// failed keeps an error for the report of a run that gets stuck. Under faults errors are ordinary.
-func (r *runner) failed(err error) bool {
-	if err != nil {
-		r.trouble = err
-	}
-	return err != nil
-}
-
-// persist repeats an attempt until it succeeds or fails in one of the given ways, so that its outcome is known.
-func (r *runner) persist(doing string, attempt func() error, final ...error) error {
-	for r.doing = doing; ; r.task.Sleep(tick) {
-		err := attempt()
-		if !r.failed(err) || slices.ContainsFunc(final, func(kind error) bool { return errors.Is(err, kind) }) {
-			return err
-		}
-	}
-}
-
 // admin persists with a call, and reports whether it succeeded.
-func (r *runner) admin(doing string, call Call, final ...error) bool {
-	return r.persist(doing, func() error { return r.askImpatiently(call) }, final...) == nil
+func (r *runner) admin(doing string, call cast.Call, final ...error) bool {
+	return r.Persist(doing, func() error { return r.askImpatiently(call) }, final...) == nil
 }
 
 // askImpatiently often gives a call up halfway, as a request that times out would.
-func (r *runner) askImpatiently(call Call) error {
-	if r.healed || r.chance(70) {
-		return r.site.Ask(r.task, call)
+func (r *runner) askImpatiently(call cast.Call) error {
+	if r.Healed() || r.chance(70) {
+		return r.site.Ask(r.Task, call)
 	}
 	patience := time.Millisecond << r.env.Rand.IntN(7)
-	return r.site.Ask(r.task, func(t *env.Task, a *broker.Admin) error {
+	return r.site.Ask(r.Task, func(t *env.Task, a *broker.Admin) error {
 		scope := t.Scope().Child()
 		defer scope.Close()
 		scope.After(patience, scope.Close)
@@ -89,7 +62,7 @@ func (r *runner) askImpatiently(call Call) error {
 
 // insist persists until it has something.
 func insist[T any](r *runner, doing string, attempt func() (T, error)) (value T) {
-	_ = r.persist(doing, func() (err error) { // With no final error, it cannot fail.
+	_ = r.Persist(doing, func() (err error) { // With no final error, it cannot fail.
 		value, err = attempt()
 		return err
 	})
@@ -99,11 +72,19 @@ func insist[T any](r *runner, doing string, attempt func() (T, error)) (value T)
 // query persists with a call that has a result.
 func query[T any](r *runner, doing string, call func(*env.Task, *broker.Admin) (T, error)) T {
 	return insist(r, doing, func() (value T, err error) {
-		err = r.site.Ask(r.task, func(t *env.Task, a *broker.Admin) (err error) {
+		err = r.site.Ask(r.Task, func(t *env.Task, a *broker.Admin) (err error) {
 			value, err = call(t, a)
 			return err
 		})
 		return value, err
+	})
+}
+
+// ownerOf returns the address of the broker that serves a topic.
+func (r *runner) ownerOf(name wire.Topic) string {
+	return query(r, "finding the owner of "+name.String(), func(t *env.Task, a *broker.Admin) (string, error) {
+		address, _, err := a.Lookup(t, name)
+		return address, err
 	})
 }
 
@@ -141,21 +122,19 @@ func (r *runner) deleteTopic(name wire.Topic) {
 	const absence = 12 * time.Second
 	force := r.chance(70)
 	remove := func(t *env.Task, a *broker.Admin) error { return a.DeleteTopic(t, name, force) }
-	r.doing = "deleting " + name.String()
-	if !r.failed(r.askImpatiently(remove)) {
+	r.Doing = "deleting " + name.String()
+	if !r.Failed(r.askImpatiently(remove)) {
 		return
 	}
 	if force && r.chance(50) {
-		r.pause(absence)
+		r.Pause(absence)
 	}
 	force = true
 	r.admin("deleting "+name.String(), remove, broker.ErrNotFound)
 }
 
 func (r *runner) clientConfig() client.Config {
-	config := client.DefaultConfig(r.site.Addresses...)
-	config.ConnectTimeout, config.KeepAlive, config.DiscoveryInterval = 2*time.Second, 2*time.Second, time.Second
-	config.RequestTimeout, config.OperationTimeout = 4*time.Second, 8*time.Second
+	config := cast.ClientConfig(r.site.Addresses)
 	config.Credentials = r.credentials
 	return config
 }
@@ -168,10 +147,10 @@ func (r *runner) connect() *client.Client {
 }
 
 func (r *runner) router(c *client.Client, options client.ProducerOptions) *client.Router {
-	return insist(r, "creating a producer on "+options.Topic, func() (*client.Router, error) { return c.NewRouter(r.task, options) })
+	return insist(r, "creating a producer on "+options.Topic, func() (*client.Router, error) { return c.NewRouter(r.Task, options) })
 }
 
 func (r *runner) subscribe(c *client.Client, sources client.Sources, options client.ConsumerOptions) *client.MultiConsumer {
 	doing := fmt.Sprintf("subscribing to %s%s", options.Topic, sources.Pattern)
-	return insist(r, doing, func() (*client.MultiConsumer, error) { return c.SubscribeAll(r.task, sources, options) })
+	return insist(r, doing, func() (*client.MultiConsumer, error) { return c.SubscribeAll(r.Task, sources, options) })
 }

@@ -75,16 +75,16 @@ func (g *registrar) race(c *client.Client, name wire.Topic) []bid {
 	var finished env.Signal
 	for i := range bids {
 		bids[i].specimen = g.offer(specimen{first + pick(g.runner, 0, 0, 0, 1), g.env.Rand.IntN(4)})
-		g.task.Scope().Go(func(t *env.Task) {
+		g.Task.Scope().Go(func(t *env.Task) {
 			rival := *g.runner
-			rival.task = t
+			rival.Task = t
 			rival.place(c, name, &bids[i])
-			g.trouble, left = rival.trouble, left-1
+			g.Trouble, left = rival.Trouble, left-1
 			finished.Broadcast()
 		})
 	}
-	for g.doing = "racing to register schemas"; left > 0; {
-		finished.Wait(g.task)
+	for g.Doing = "racing to register schemas"; left > 0; {
+		finished.Wait(g.Task)
 	}
 	return bids
 }
@@ -116,7 +116,7 @@ func mustParse(s *wire.Schema) *schema.Parsed {
 
 // admitted persists until a client has attached, or its schema has been refused.
 func (r *runner) admitted(doing string, attach func() error) bool {
-	return r.persist(doing, func() error {
+	return r.Persist(doing, func() error {
 		err := attach()
 		if wire.HasCode(err, pb.ServerError_IncompatibleSchema) {
 			return errors.Join(schema.ErrIncompatible, err)
@@ -128,7 +128,7 @@ func (r *runner) admitted(doing string, attach func() error) bool {
 // declare returns nil if the schema is refused.
 func (r *runner) declare(c *client.Client, name wire.Topic, s *wire.Schema) (producer *client.Router) {
 	r.admitted("creating a producer with a schema", func() (err error) {
-		producer, err = c.NewRouter(r.task, client.ProducerOptions{Topic: name.String(), InitialSubscription: "kept", Schema: s, BatchMessagesMax: pick(r, 0, 9)})
+		producer, err = c.NewRouter(r.Task, client.ProducerOptions{Topic: name.String(), InitialSubscription: "kept", Schema: s, BatchMessagesMax: pick(r, 0, 9)})
 		return err
 	})
 	return producer
@@ -193,7 +193,7 @@ func (g *registrar) exchange(c *client.Client, name wire.Topic, bids []bid, kept
 	})
 	for _, message := range fresh {
 		fetched := insist(g.runner, "fetching a message's schema", func() (*wire.Schema, error) {
-			s, _, err := c.Schema(g.task, message.Topic, message.SchemaVersion)
+			s, _, err := c.Schema(g.Task, message.Topic, message.SchemaVersion)
 			return s, err
 		})
 		g.learn(message.SchemaVersion, g.recognise(fetched))
@@ -207,7 +207,7 @@ func (g *registrar) intrude(c *client.Client, name wire.Topic, kept specimen) {
 	g.require(g.declare(c, name, unfit) == nil, model.Schema, "a producer with the schema %v joined %v", unfit, kept)
 	if stranger.Type != pb.Schema_None {
 		g.require(!g.admitted("subscribing with a strange schema", func() error {
-			_, err := c.SubscribeAll(g.task, client.Sources{}, client.ConsumerOptions{Topic: name.String(), Subscription: "strange", Type: client.Shared, Schema: stranger})
+			_, err := c.SubscribeAll(g.Task, client.Sources{}, client.ConsumerOptions{Topic: name.String(), Subscription: "strange", Type: client.Shared, Schema: stranger})
 			return err
 		}), model.Schema, "a consumer of another clan joined %v", kept)
 	}
@@ -222,7 +222,7 @@ func (g *registrar) intrude(c *client.Client, name wire.Topic, kept specimen) {
 	l := g.dial(pick(g.runner, g.site.Addresses...))
 	defer l.scope.Close()
 	l.send(hello())
-	g.doing = "asking for a message's version"
+	g.Doing = "asking for a message's version"
 	asked := pick(g.runner, kept.schema(), kept.schema(), stranger)
 	answer := l.ask(&pb.CommandGetOrCreateSchema{RequestId: l.nextRequest(), Topic: new(name.String()), Schema: asked.Data("")})
 	if answer != nil && !refused(answer) {

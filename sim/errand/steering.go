@@ -12,6 +12,7 @@ import (
 	"geminga/impl/topic"
 	"geminga/impl/wire"
 	"geminga/model"
+	"geminga/sim/cast"
 )
 
 const (
@@ -38,8 +39,8 @@ func (r *runner) steer() {
 	h.dismantle()
 }
 
-func (h *helm) do(doing string, call Call, final ...error) bool {
-	return h.persist(doing, func() error { return h.site.Ask(h.task, call) }, final...) == nil
+func (h *helm) do(doing string, call cast.Call, final ...error) bool {
+	return h.Persist(doing, func() error { return h.site.Ask(h.Task, call) }, final...) == nil
 }
 
 func (h *helm) prepare() {
@@ -80,7 +81,7 @@ func (h *helm) peek(subscription string, n int) (id wire.MessageID, found bool) 
 type course struct {
 	what   string
 	passed int
-	call   Call
+	call   cast.Call
 }
 
 func (h *helm) courses() []course {
@@ -89,7 +90,7 @@ func (h *helm) courses() []course {
 		admin = *broker.Admin
 	)
 	name, all, skipped := h.subject, len(h.ids), h.env.Rand.IntN(4)
-	onBundle := func(call func(task, admin, broker.Bundle) error) Call {
+	onBundle := func(call func(task, admin, broker.Bundle) error) cast.Call {
 		return func(t task, a admin) error {
 			bundle, err := a.BundleOf(t, name)
 			if err != nil {
@@ -124,8 +125,8 @@ func (h *helm) courses() []course {
 // move makes one attempt. If that fails it has taken effect once or not at all.
 func (h *helm) move() {
 	c := pick(h.runner, h.courses()...)
-	h.doing = c.what
-	unknown := h.failed(h.site.Ask(h.task, c.call))
+	h.Doing = c.what
+	unknown := h.Failed(h.site.Ask(h.Task, c.call))
 	passed := len(h.ids) - int(h.subscription(steered).BacklogEntries)
 	h.require(passed == c.passed || unknown && passed == h.passed, model.Cursor,
 		"%s should take the cursor from %d to %d, and it is at %d (outcome unknown: %t)", c.what, h.passed, c.passed, passed, unknown)

@@ -54,7 +54,7 @@ func (r *runner) foundTenant(home meta.NamespaceName) {
 // label sets a property, and sees that none is left from an earlier life of the namespace or topic.
 func (r *runner) label(home meta.NamespaceName) {
 	name, err := wire.ParseTopic("persistent://" + string(home) + "/wide")
-	if r.failed(err) {
+	if r.Failed(err) {
 		return
 	}
 	r.createTopic(name, 2)

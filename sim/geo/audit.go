@@ -29,7 +29,7 @@ func (a *actor) audit(scripts []*actor) {
 		}
 	}
 	a.await("the scripts", func() bool {
-		return a.healed && !slices.ContainsFunc(scripts, func(s *actor) bool { return s.doing != "" })
+		return a.Healed() && !slices.ContainsFunc(scripts, func(s *actor) bool { return s.Doing != "" })
 	})
 	for site := range a.sites {
 		if site != absent {
@@ -55,8 +55,8 @@ func (a *actor) awaitLetters(site int) {
 		if !exists {
 			return
 		}
-		a.doing = fmt.Sprintf("waiting for letter %d of %s in %s", missing, a.Record.Letters[missing].Home, a.sites[site].Name)
-		a.task.Sleep(tick)
+		a.Doing = fmt.Sprintf("waiting for letter %d of %s in %s", missing, a.Record.Letters[missing].Home, a.sites[site].Name)
+		a.Task.Sleep(tick)
 	}
 }
 
@@ -86,10 +86,10 @@ func (a *actor) awaitAcks() {
 		a.takeLeft(0, member, true)
 		for site := 1; site < len(a.sites); site++ {
 			for slices.ContainsFunc(a.takeLeft(site, member, false), func(id model.LetterID) bool {
-				a.doing = fmt.Sprintf("waiting for the ack of letter %d to reach %s", id, a.sites[site].Name)
+				a.Doing = fmt.Sprintf("waiting for the ack of letter %d to reach %s", id, a.sites[site].Name)
 				return int(id) < len(a.Record.Letters) && a.Record.Letters[id].Reaches(a.sites[0].Name)
 			}) {
-				a.task.Sleep(10 * tick)
+				a.Task.Sleep(10 * tick)
 			}
 		}
 	}
@@ -120,11 +120,11 @@ func (a *actor) readAlong(site, partition int) {
 	log, schemas := &a.Record.Replicas[site].Logs[partition], map[wire.SchemaVersion]string{wire.NoSchemaVersion: ""}
 	last := client.Message{ID: wire.Earliest()}
 	for !a.Final {
-		a.doing = "reading " + member.String() + " in " + string(a.sites[site].Name)
-		message, err := consumer.ReceiveWithin(a.task, 10*tick)
+		a.Doing = "reading " + member.String() + " in " + string(a.sites[site].Name)
+		message, err := consumer.ReceiveWithin(a.Task, 10*tick)
 		if errors.Is(err, env.ErrTimeout) {
 			continue
-		} else if a.failed(consumer.Err()) {
+		} else if a.Failed(consumer.Err()) {
 			consumer = a.subscribe(site, c, client.ConsumerOptions{Topic: member.String(), Subscription: auditSubscription})
 			continue
 		}
@@ -140,7 +140,7 @@ func (a *actor) readAlong(site, partition int) {
 
 func (a *actor) schemaOf(site int, c *client.Client, message client.Message) (definition string) {
 	a.persist(site, "asking for a schema", func() error {
-		s, _, err := c.Schema(a.task, message.Topic, message.SchemaVersion)
+		s, _, err := c.Schema(a.Task, message.Topic, message.SchemaVersion)
 		if wire.HasCode(err, pb.ServerError_TopicNotFound) {
 			definition, err = "none of that version", nil
 		} else if err == nil {

@@ -34,13 +34,13 @@ func letterIn(message client.Message) model.LetterID {
 func (a *actor) publish(p Publisher) {
 	site := a.site(p.Cluster)
 	for _, burst := range p.Bursts {
-		a.pause(burst.Pause)
+		a.Pause(burst.Pause.Duration())
 		partition := burst.Partition % max(a.plan.Partitions, 1)
 		if site == 0 {
 			partition = burst.Partition % len(a.members)
 		}
 		if a.send(site, partition, burst); burst.Unload != nil {
-			a.failed(a.sites[a.site(*burst.Unload)].Ask(a.task, func(t *env.Task, admin *broker.Admin) error { return admin.Unload(t, a.members[partition]) }))
+			a.Failed(a.sites[a.site(*burst.Unload)].Ask(a.Task, func(t *env.Task, admin *broker.Admin) error { return admin.Unload(t, a.members[partition]) }))
 		}
 	}
 }
@@ -59,7 +59,7 @@ func (a *actor) send(site, partition int, burst Burst) {
 	}
 	var producer *client.Producer
 	a.persist(site, "creating a producer", func() (err error) {
-		producer, err = c.NewProducer(a.task, options)
+		producer, err = c.NewProducer(a.Task, options)
 		return err
 	})
 	outgoing.Txn = a.begin(site, c, burst.Ending)
@@ -67,15 +67,15 @@ func (a *actor) send(site, partition int, burst Burst) {
 	for range burst.Letters {
 		id := model.LetterID(len(a.Record.Letters))
 		a.Record.Letters, outgoing.Value = append(a.Record.Letters, letter), strconv.AppendInt(nil, int64(id), 10)
-		a.doing = "publishing"
-		a.failed(producer.SendWhenRoom(a.task, outgoing, func(_ client.Receipt, err error) {
-			if !a.failed(err) {
+		a.Doing = "publishing"
+		a.Failed(producer.SendWhenRoom(a.Task, outgoing, func(_ client.Receipt, err error) {
+			if !a.Failed(err) {
 				stored = append(stored, id)
 			}
 		}))
-		a.pause(burst.Gap)
+		a.Pause(burst.Gap.Duration())
 	}
-	a.failed(producer.Flush(a.task))
+	a.Failed(producer.Flush(a.Task))
 	if a.end(outgoing.Txn, burst.Ending) {
 		for _, id := range stored {
 			a.Record.Letters[id].Committed = true
@@ -87,7 +87,7 @@ func (a *actor) send(site, partition int, burst Burst) {
 func (a *actor) begin(site int, c *client.Client, ending Ending) (txn *client.Txn) {
 	if ending != NoTransaction {
 		a.persist(site, "beginning a transaction", func() (err error) {
-			txn, err = c.Begin(a.task, transactionTimeout)
+			txn, err = c.Begin(a.Task, transactionTimeout)
 			return err
 		})
 	}
@@ -96,11 +96,11 @@ func (a *actor) begin(site int, c *client.Client, ending Ending) (txn *client.Tx
 
 // end reports whether the work is known to have taken effect.
 func (a *actor) end(txn *client.Txn, ending Ending) bool {
-	switch a.doing = "ending a transaction"; ending {
+	switch a.Doing = "ending a transaction"; ending {
 	case Commit:
-		return !a.failed(txn.Commit(a.task))
+		return !a.Failed(txn.Commit(a.Task))
 	case Abort:
-		a.failed(txn.Abort(a.task))
+		a.Failed(txn.Abort(a.Task))
 		return false
 	}
 	return true

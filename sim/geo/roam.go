@@ -22,7 +22,7 @@ func roamersOptions(member wire.Topic) client.ConsumerOptions {
 
 func (a *actor) roam() {
 	for i, visit := range a.plan.Visits {
-		if a.pause(visit.Pause); a.healed {
+		if a.Pause(visit.Pause.Duration()); a.Healed() {
 			return
 		}
 		a.visit(a.site(visit.Cluster), a.members[i%max(a.plan.Partitions, 1)], visit)
@@ -37,10 +37,10 @@ func (a *actor) visit(site int, member wire.Topic, visit Visit) {
 		options.Type = client.Exclusive
 	}
 	consumer := a.subscribe(site, c, options)
-	for end := a.env.Now().Add(visit.Length.Duration()); a.env.Now() < end && !a.healed && consumer.Err() == nil; {
+	for end := a.env.Now().Add(visit.Length.Duration()); a.env.Now() < end && !a.Healed() && consumer.Err() == nil; {
 		var taken []client.Message
-		for a.doing = "consuming"; len(taken) < takenMax; {
-			message, err := consumer.ReceiveWithin(a.task, tick)
+		for a.Doing = "consuming"; len(taken) < takenMax; {
+			message, err := consumer.ReceiveWithin(a.Task, tick)
 			if err != nil {
 				break
 			}
@@ -99,14 +99,14 @@ func (a *actor) takeLeft(site int, member wire.Topic, acks bool) (left []model.L
 	defer c.Close()
 	consumer, entries := a.subscribe(site, c, roamersOptions(member)), map[wire.MessageID]bool{}
 	for {
-		a.doing = "taking what is left on " + member.String() + " in " + string(a.sites[site].Name)
-		message, err := consumer.ReceiveWithin(a.task, tick)
+		a.Doing = "taking what is left on " + member.String() + " in " + string(a.sites[site].Name)
+		message, err := consumer.ReceiveWithin(a.Task, tick)
 		if errors.Is(err, env.ErrTimeout) {
 			if backlog := backlogOf(a.stats(site, member), roamersSubscription); backlog == 0 || !acks && backlog <= int64(len(entries)) {
 				return left
 			}
-		} else if a.failed(err) {
-			a.task.Sleep(tick)
+		} else if a.Failed(err) {
+			a.Task.Sleep(tick)
 		} else if entries[message.ID], left = true, append(left, letterIn(message)); acks {
 			consumer.Ack(message, nil)
 		}
