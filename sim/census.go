@@ -22,7 +22,6 @@ const (
 // census compares, at one instant, what metadata promises with the synced bytes on the bookies' disks.
 // It asks no server anything.
 type census struct {
-	fleet    *fleet
 	store    *world.Store
 	ids      []meta.LedgerID // Ascending.
 	ledgers  map[meta.LedgerID]meta.Ledger
@@ -43,7 +42,7 @@ type heldFile struct {
 }
 
 func (f *fleet) takeCensus() (*census, error) {
-	c := &census{fleet: f, store: f.servers[0].machine.Metadata(), ledgers: map[meta.LedgerID]meta.Ledger{}, holdings: map[meta.BookieID]*holding{}}
+	c := &census{store: f.servers[0].machine.Metadata(), ledgers: map[meta.LedgerID]meta.Ledger{}, holdings: map[meta.BookieID]*holding{}}
 	for _, stored := range c.store.List(meta.LedgersPrefix) {
 		id, err := meta.LedgerOfKey(stored.Key)
 		if err != nil {
@@ -94,6 +93,9 @@ func (h *holding) read() *holding {
 func segmentsOf(disk *world.Disk) []string {
 	return slices.DeleteFunc(disk.Files(), func(name string) bool { return !segment.IsSegment(name) })
 }
+
+// newestSegment is empty if the disk has none.
+func newestSegment(disk *world.Disk) string { return slices.Max(append(segmentsOf(disk), "")) }
 
 // checkCopies demands of each ledger a write quorum of bookies that exist and have every entry intact.
 func (c *census) checkCopies(ids []meta.LedgerID) error {
@@ -195,7 +197,7 @@ func (c *census) checkSpace(p *process) error {
 		return fmt.Errorf("%s still has doubtful ledgers", p.machine.Name())
 	}
 	filesOf, deleted := h.whereabouts()
-	newest := slices.Max(append(segmentsOf(p.machine.Disk()), ""))
+	newest := newestSegment(p.machine.Disk())
 	for _, file := range h.files {
 		var needed int64
 		for _, found := range slices.Concat(file.Entries, file.Fences) {

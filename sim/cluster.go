@@ -237,3 +237,22 @@ func (c *Cluster) Heal() {
 	c.fleet.startAll()
 	c.Await("the servers are ready", c.fleet.allReady)
 }
+
+// SetRack gives a bookie its rack, from its next start.
+func (c *Cluster) SetRack(name, rack string) {
+	c.t.Helper()
+	c.setOn(name, "rack", rack)
+}
+
+// SetGroup is SetRack for the group that bookie affinities name.
+func (c *Cluster) SetGroup(name, group string) {
+	c.t.Helper()
+	c.setOn(name, "bookieGroup", group)
+}
+
+func (c *Cluster) setOn(name, key, value string) {
+	c.t.Helper()
+	p := c.server(name)
+	p.settings = new(*p.settings) // Servers share theirs until now.
+	c.check("set "+key, p.settings.Set(key, value))
+}

@@ -166,7 +166,7 @@ func (n *nemesis) rot(w *wound, length int64) {
 // rotNewest strikes the last entry that is known to be synced, which other bookies may not have yet.
 func rotNewest(w *wound) bool {
 	disk := w.bookie.machine.Disk()
-	name := slices.Max(append(segmentsOf(disk), ""))
+	name := newestSegment(disk)
 	if name == "" {
 		return false
 	}

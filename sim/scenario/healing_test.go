@@ -82,7 +82,7 @@ func TestALostBookiesCopiesAreMadeElsewhereAndItMayComeBack(t *testing.T) {
 	values := s.backlog(55)
 	s.Crash("bookie-1")
 	s.Advance(50 * time.Second)
-	require.NotEmpty(t, s.InspectStorage().Missing, "a bookie that may only be restarting is waited for")
+	require.Error(t, s.InspectStorage().Missing, "a bookie that may only be restarting is waited for")
 
 	s.AwaitSoundStorage()
 	require.Equal(t, meta.BookieLost, s.bookie("bookie-1").State)
@@ -118,7 +118,7 @@ func TestABookieThatWasRemovedWhileAwayRefusesToStart(t *testing.T) {
 	s.Crash("bookie-1")
 	s.awaitForgotten(old)
 	s.Advance(time.Second)
-	require.Empty(t, s.InspectStorage().Missing)
+	require.NoError(t, s.InspectStorage().Missing)
 	s.Start("bookie-1")
 	s.Advance(5 * time.Second)
 	require.Len(t, s.bookies(), 3)
@@ -132,7 +132,7 @@ func TestTheScrubFindsRotAndPeersRepairIt(t *testing.T) {
 	s.rot("bookie-1", values[3])
 	s.rot("bookie-2", values[4])
 	s.rot("bookie-3", values[4])
-	require.NotEmpty(t, s.InspectStorage().Missing)
+	require.Error(t, s.InspectStorage().Missing)
 	s.AwaitSoundStorage()
 	s.requireOnlyCopyServes("bookie-3", values)
 }
@@ -183,7 +183,7 @@ func TestADecommissionedBookieIsEmptiedWithoutDisturbingClients(t *testing.T) {
 	})
 	s.awaitForgotten(leaving.ID)
 	s.Crash("bookie-3")
-	require.Empty(t, s.InspectStorage().Missing)
+	require.NoError(t, s.InspectStorage().Missing)
 	p.publish("after")
 	require.Equal(t, append(values, "after"), s.consumer(exclusive).drain())
 }
@@ -221,7 +221,7 @@ func TestADecommissionCanBeCalledOff(t *testing.T) {
 	s.Advance(time.Minute)
 	require.Equal(t, meta.BookieActive, s.bookie("bookie-3").State)
 	require.Zero(t, s.underReplicated())
-	require.Empty(t, s.InspectStorage().Missing)
+	require.NoError(t, s.InspectStorage().Missing)
 }
 
 func TestCopiesGoToDistinctRacksAlsoWhenABookieIsReplaced(t *testing.T) {
@@ -309,7 +309,7 @@ func TestDiskUseFallsToTwiceTheLiveDataOnceABacklogIsConsumed(t *testing.T) {
 	}
 	s.consumer(exclusive).receiveAndAck(values)
 	s.Advance(10 * time.Second)
-	require.NotEmpty(t, s.InspectStorage().Wasted)
+	require.Error(t, s.InspectStorage().Wasted)
 	s.AwaitSoundStorage()
 	var used int
 	for disk, i := s.Machine("bookie-1").Disk(), 0; i < len(disk.Files()); i++ {
