@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"strings"
 	"time"
 )
 
@@ -115,6 +116,15 @@ func (h *History) Event(at Seq) *Event { return &h.Events[at-1] }
 
 // Attachment returns an opened attachment.
 func (h *History) Attachment(id AttachmentID) *Attachment { return &h.Attachments[id-1] }
+
+// Text renders every event, one on a line.
+func (h *History) Text() string {
+	var text strings.Builder
+	for i := range h.Events {
+		text.WriteString(h.Describe(Seq(i+1)) + "\n")
+	}
+	return text.String()
+}
 
 // Describe renders one event for a person.
 func (h *History) Describe(at Seq) string {

@@ -80,7 +80,7 @@ func drawLinkIncidents(r *rand.Rand, names roster, span, lease time.Duration) []
 				step.On, step.Peers = step.Peers, step.On
 			}
 		}
-		incidents[i] = Incident{At: rounded(Duration(r.Int64N(int64(span) + 1))), Steps: []Step{step}}
+		incidents[i] = Incident{At: s.within(span), Steps: []Step{step}}
 		switch r.IntN(5) {
 		case 0, 1:
 			incidents[i].Mark = ForwardedMark

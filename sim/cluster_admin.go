@@ -10,7 +10,7 @@ func (c *Cluster) Administer(name, what string, body func(*env.Task, *broker.Adm
 	c.t.Helper()
 	p := c.server(name)
 	c.Await(name+" is ready", p.ready)
-	running := p.running[len(p.running)-1] // A standalone starts its broker last.
+	running := p.broker()
 	var err error
 	c.check(what, running.loop.RunTask(progressBound, func(task *env.Task) { err = body(task, running.node.Admin()) }))
 	c.check(what, err)

@@ -1,7 +1,6 @@
 package sim
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -9,7 +8,6 @@ import (
 
 	"geminga/impl/env"
 	"geminga/sim/workload"
-	"geminga/sim/world"
 )
 
 // Ways in which guests fail.
@@ -51,7 +49,7 @@ func NewGuestPlan(seed uint64, processes int, span time.Duration, extraSettings 
 	s := &scheduler{Rand: stream(seed, faultStream), roster: p.roster(), lease: leaseTime(settings)}
 	s.kinds = subset(s.Rand, s.possibleKinds(), 4)
 	p.Incidents = slices.Concat(s.chaos(span), s.desertions(span), s.interruptions(span))
-	slices.SortStableFunc(p.Incidents, func(a, b Incident) int { return cmp.Compare(a.At, b.At) })
+	sortByTime(p.Incidents)
 	return p, nil
 }
 
@@ -60,14 +58,14 @@ func (s *scheduler) interruptions(span time.Duration) []Incident {
 	incidents := make([]Incident, 1+s.IntN(6))
 	for i := range incidents {
 		crash := s.crash([]string{groupTripper}).after(s.instant(), "")
-		incidents[i] = Incident{At: rounded(Duration(s.Int64N(int64(span) + 1))), Mark: GuestMark, Steps: []Step{crash}}
+		incidents[i] = Incident{At: s.within(span), Mark: GuestMark, Steps: []Step{crash}}
 	}
 	return incidents
 }
 
 // guestRun is one plan being carried out with guests.
 type guestRun struct {
-	run
+	*run
 	guests   Guests
 	url      string
 	verdict  *Failure
@@ -87,22 +85,10 @@ func RunGuests(plan Plan, guests Guests, options RunOptions) (Result, error) {
 	if err != nil {
 		return Result{}, err
 	}
-	w := world.New(plan.Seed, world.Options{
-		Log: options.Log, EventsMax: eventsMax, SocketBytes: plan.Hardware.SocketBytes,
-		NetworkLatency:  time.Duration(plan.Hardware.NetworkLatency),
-		DiskLatency:     time.Duration(plan.Hardware.DiskLatency),
-		MetadataLatency: time.Duration(plan.Hardware.MetadataLatency),
-	})
-	defer w.Close()
-	g := &guestRun{
-		run:    run{plan: plan, world: w, fleet: newFleet(w, names, settings), patience: options.Patience},
-		guests: guests, url: "pulsar://" + strings.Join(names.serviceAddresses(), ","),
-	}
+	g := &guestRun{run: newRun(plan, settings, options), guests: guests, url: "pulsar://" + strings.Join(names.serviceAddresses(), ",")}
+	defer g.world.Close()
 	cause := g.host(names)
-	result := Result{
-		Seed: plan.Seed, OK: true, Workload: plan.WorkloadName, Shape: plan.Shape, Faults: w.Faults(), Exits: g.fleet.exits,
-		TraceHash: fmt.Sprintf("%016x", w.TraceHash()), SimulatedMS: w.Now().Milliseconds(), Events: w.Events(),
-	}
+	result := g.result()
 	if g.verdict != nil {
 		result.fail(g.withLastExit(*g.verdict))
 	} else if cause != nil {
@@ -135,7 +121,7 @@ func (g *guestRun) host(names roster) error {
 	for _, incident := range g.plan.Incidents { // A trap springs only while the nemesis has work left.
 		nemesis.later(incident.At+Duration(triggerPatience), func() {})
 	}
-	if err := g.world.RunUntil(365*24*time.Hour, nemesis.finished); err != nil {
+	if err := nemesis.playOut(); err != nil {
 		return err
 	}
 	g.world.Heal()
@@ -185,17 +171,9 @@ func (g *guestRun) supervise(name string, guest Guest) {
 			}
 			g.world.After(0, func() {
 				if p.life == life {
-					g.restart(p, err)
+					g.lastExit = p.exitAndRestart(err)
 				}
 			})
 		})
 	})
-}
-
-func (g *guestRun) restart(p *process, cause error) {
-	g.lastExit = fmt.Sprintf("%s at %v: %v", p.machine.Name(), g.world.Now(), cause)
-	g.world.Note(p.machine.Name(), "failed:", cause.Error())
-	p.machine.Exit()
-	p.endLife()
-	g.world.After(supervisorDelay, p.start)
 }

@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -32,6 +33,10 @@ type Incident struct {
 	// client reaches that mark for the first time after At, or not at all if faults stop first.
 	Mark  string `json:"mark,omitempty"`
 	Steps []Step `json:"steps"`
+}
+
+func sortByTime(incidents []Incident) {
+	slices.SortStableFunc(incidents, func(a, b Incident) int { return cmp.Compare(a.At, b.At) })
 }
 
 // Step is one fault.

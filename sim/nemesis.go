@@ -61,6 +61,9 @@ func startNemesis(f *fleet, incidents []Incident) *nemesis {
 
 func (n *nemesis) finished() bool { return n.pending == 0 }
 
+// playOut lets time pass until the last fault has ended. The nemesis only waits for times, so that comes.
+func (n *nemesis) playOut() error { return n.world.RunUntil(365*24*time.Hour, n.finished) }
+
 func (n *nemesis) later(wait Duration, run func()) {
 	n.pending++
 	n.world.After(time.Duration(wait), func() {

@@ -62,7 +62,7 @@ func serveAdmin(target *process, call cast.Call, reply func(error)) {
 		reply(errBrokerDown)
 		return
 	}
-	server := target.running[len(target.running)-1]
+	server := target.broker()
 	server.loop.Do(func() {
 		root := server.loop.Env.Root()
 		death := root.OnClose(func() { reply(errBrokerDown) })

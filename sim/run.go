@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"geminga/impl/env"
-	"geminga/linearizability"
+	"geminga/impl/node"
 	"geminga/model"
 	"geminga/sim/errand"
 	"geminga/sim/geo"
@@ -71,15 +71,9 @@ func Run(plan Plan, options RunOptions) (Result, error) {
 	if err != nil {
 		return Result{}, err
 	}
-	w := world.New(plan.Seed, world.Options{
-		Log: options.Log, Steps: options.Steps, Buggify: plan.Buggify, EventsMax: eventsMax, SocketBytes: plan.Hardware.SocketBytes,
-		NetworkLatency:  time.Duration(plan.Hardware.NetworkLatency),
-		DiskLatency:     time.Duration(plan.Hardware.DiskLatency),
-		MetadataLatency: time.Duration(plan.Hardware.MetadataLatency),
-	})
+	r := newRun(plan, settings, options)
+	w, names := r.world, plan.roster()
 	defer w.Close() // Also if a checker panics.
-	names := plan.roster()
-	r := &run{plan: plan, world: w, fleet: newFleet(w, names, settings), patience: options.Patience, ignoresDisks: options.IgnoresDisks}
 	for _, name := range names.abroad {
 		if err := r.fleet.addAbroad(name, plan.Settings); err != nil {
 			return Result{}, err
@@ -100,10 +94,37 @@ func Run(plan Plan, options RunOptions) (Result, error) {
 	if options.Judged != nil {
 		options.Judged(history)
 	}
-	return result, writeHistory(options.History, history)
+	if options.History != nil {
+		_, err = io.WriteString(options.History, history.Text())
+	}
+	return result, err
+}
+
+// newRun returns a run whose world the caller must close.
+func newRun(plan Plan, settings node.Settings, options RunOptions) *run {
+	w := world.New(plan.Seed, world.Options{
+		Log: options.Log, Steps: options.Steps, Buggify: plan.Buggify, EventsMax: eventsMax, SocketBytes: plan.Hardware.SocketBytes,
+		NetworkLatency:  time.Duration(plan.Hardware.NetworkLatency),
+		DiskLatency:     time.Duration(plan.Hardware.DiskLatency),
+		MetadataLatency: time.Duration(plan.Hardware.MetadataLatency),
+	})
+	return &run{plan: plan, world: w, fleet: newFleet(w, plan.roster(), settings), patience: options.Patience, ignoresDisks: options.IgnoresDisks}
 }
 
 func (r *run) play(names roster) error {
+	if err := r.setUp(names); err != nil {
+		return err
+	}
+	if err := r.workUnderFaults(names); err != nil {
+		return err
+	}
+	if err := r.healAndDrain(); err != nil {
+		return err
+	}
+	return r.audit()
+}
+
+func (r *run) setUp(names roster) error {
 	r.fleet.startAll()
 	if err := r.await("the servers to start", 0, r.fleet.allReady); err != nil {
 		return err
@@ -111,9 +132,10 @@ func (r *run) play(names roster) error {
 	if err := r.setUpAbroad(names); err != nil {
 		return err
 	}
-	if err := r.visit("setup", r.workload.Setup); err != nil {
-		return err
-	}
+	return r.visit("setup", r.workload.Setup)
+}
+
+func (r *run) workUnderFaults(names roster) error {
 	r.startClients(names)
 	if r.startErrands(names); r.geo != nil {
 		r.geoNode.Do(r.geo.Start)
@@ -121,10 +143,10 @@ func (r *run) play(names roster) error {
 	nemesis := startNemesis(r.fleet, r.plan.Incidents)
 	nemesis.onSkew, r.crashes = r.workload.Skew, nemesis.crashes
 	nemesis.operator = r.operator
-	// The nemesis only waits for times, so it always finishes.
-	if err := r.world.RunUntil(365*24*time.Hour, nemesis.finished); err != nil {
-		return err
-	}
+	return nemesis.playOut()
+}
+
+func (r *run) healAndDrain() error {
 	r.world.Heal()
 	r.world.StopBuggify()
 	for _, server := range r.fleet.servers { // A clock that stayed behind would keep delayed messages for days.
@@ -139,9 +161,10 @@ func (r *run) play(names roster) error {
 	if r.errands.Heal(); r.geo != nil {
 		r.geo.Heal()
 	}
-	if err := r.await("the clients to finish and drain", r.plan.Workload.Duration(), r.settled()); err != nil {
-		return err
-	}
+	return r.await("the clients to finish and drain", r.plan.Workload.Duration(), r.settled())
+}
+
+func (r *run) audit() error {
 	// The audit acks all, and so deletes most ledgers. In the other runs it reads while they are mended.
 	var missing error
 	if r.world.Stream("audit").IntN(4) != 0 {
@@ -208,59 +231,4 @@ func (r *run) await(what string, extra time.Duration, condition func() bool) err
 		evidence += "\nLast server to give up: " + exits[len(exits)-1]
 	}
 	return stuck{evidence}
-}
-
-func (r *run) judge(history *model.History, cause error) Result {
-	w := r.world
-	result := Result{
-		Seed: r.plan.Seed, OK: true, Workload: r.plan.WorkloadName, Shape: r.plan.Shape,
-		TraceHash: fmt.Sprintf("%016x", w.TraceHash()), SimulatedMS: w.Now().Milliseconds(), Events: w.Events(),
-		Faults: w.Faults(), Marks: w.Marks(), CrashesAtMarks: r.crashes, Exits: r.fleet.exits,
-	}
-	report := linearizability.Check(history)
-	result.Operations = report.Operations
-	cutShort := w.Err() != nil
-	if cutShort {
-		result.fail(failureOf(cause))
-	}
-	for _, violation := range report.Violations {
-		if !cutShort || violation.Guarantee != model.Progress && !violation.Stall { // A stopped world says nothing about progress.
-			result.fail(Failure{Guarantee: string(violation.Guarantee), Evidence: violation.Evidence})
-		}
-	}
-	r.judgeAbroad(&result, cause)
-	r.judgeErrands(&result, cause)
-	if cause != nil && !cutShort {
-		result.fail(failureOf(cause))
-	}
-	if len(r.fleet.unexcused) > 0 {
-		result.fail(Failure{FailedExit, "A server gave up, and no fault explains it: " + r.fleet.unexcused[0]})
-	}
-	if result.OK && result.Operations < operationsMin {
-		result.fail(Failure{FailedTooLittleWork, fmt.Sprintf("Only %d operations were confirmed, and a pass needs %d.", result.Operations, operationsMin)})
-	}
-	return result
-}
-
-func writeHistory(to io.Writer, history *model.History) error {
-	if to == nil {
-		return nil
-	}
-	var text strings.Builder
-	for i := range history.Events {
-		text.WriteString(history.Describe(model.Seq(i+1)) + "\n")
-	}
-	_, err := io.WriteString(to, text.String())
-	return err
-}
-
-func failureOf(cause error) Failure {
-	switch {
-	case errors.As(cause, new(*world.Panic)):
-		return Failure{FailedPanic, cause.Error()}
-	case errors.Is(cause, world.ErrRunaway):
-		return Failure{FailedRunaway, cause.Error()}
-	default:
-		return Failure{string(model.Progress), cause.Error()}
-	}
 }

@@ -1,7 +1,6 @@
 package sim
 
 import (
-	"cmp"
 	"math/rand/v2"
 	"slices"
 	"time"
@@ -31,7 +30,7 @@ func drawIncidents(r *rand.Rand, names roster, clients workload.Plan, lease time
 		incidents = append(incidents, s.desertions(span)...)
 	}
 	incidents = append(incidents, s.storageIncidents(span)...)
-	slices.SortStableFunc(incidents, func(a, b Incident) int { return cmp.Compare(a.At, b.At) })
+	sortByTime(incidents)
 	return incidents
 }
 
@@ -61,7 +60,7 @@ func (p Plan) DrawStory(r *rand.Rand) ([]Step, error) {
 func (s *scheduler) traps(span time.Duration, marks []string) []Incident {
 	traps := make([]Incident, pick(s.Rand, 0, 5, 10, 20))
 	for i := range traps {
-		at := rounded(Duration(s.Int64N(int64(span*2/3) + 1)))
+		at := s.within(span * 2 / 3)
 		traps[i] = Incident{At: at, Mark: pick(s.Rand, marks...), Steps: []Step{s.crash([]string{groupTripper})}}
 	}
 	return traps
@@ -71,7 +70,7 @@ func (s *scheduler) traps(span time.Duration, marks []string) []Incident {
 func (s *scheduler) desertions(span time.Duration) []Incident {
 	incidents := make([]Incident, s.IntN(5))
 	for i := range incidents {
-		incidents[i] = Incident{At: rounded(Duration(s.Int64N(int64(span) + 1))), Steps: []Step{s.crash(s.oneOf(s.clients))}}
+		incidents[i] = Incident{At: s.within(span), Steps: []Step{s.crash(s.oneOf(s.clients))}}
 	}
 	return incidents
 }
@@ -125,6 +124,11 @@ func (s *scheduler) possibleKinds() []world.FaultKind {
 }
 
 func rounded(d Duration) Duration { return Duration(time.Duration(d).Round(10 * time.Microsecond)) }
+
+// within draws a moment of the span.
+func (s *scheduler) within(span time.Duration) Duration {
+	return rounded(Duration(s.Int64N(int64(span) + 1)))
+}
 
 // between draws a time, with each doubling about as likely as the next.
 func (s *scheduler) between(shortest, longest time.Duration) Duration {

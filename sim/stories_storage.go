@@ -9,7 +9,7 @@ import (
 
 // storageIncidents are drawn apart from the others, and overlap them. A third of the seeds have none.
 func (s *scheduler) storageIncidents(span time.Duration) (incidents []Incident) {
-	at := func() Duration { return rounded(Duration(s.Int64N(int64(span*3/4) + 1))) }
+	at := func() Duration { return s.within(span * 3 / 4) }
 	for _, spare := range s.spares {
 		incidents = append(incidents, Incident{At: at(), Steps: []Step{{Kind: joinKind(s.roster, spare), On: []string{spare}}}})
 	}

@@ -112,22 +112,15 @@ func median(values []int) int {
 
 // Text is the summary for a person, given the wall time that the campaign took.
 func (s *Summary) Text(wall time.Duration) string {
-	var fired []string
-	for _, kind := range FaultKinds() {
-		if s.fired[kind] > 0 {
-			fired = append(fired, fmt.Sprintf("%s %d", kind, s.fired[kind]))
-		}
-	}
 	wall = max(wall, time.Millisecond)
 	marks, missed := len(AllMarks()), s.NeverReached()
 	lines := []string{
-		row("seeds", fmt.Sprintf("%d..%d: %d passed", s.first, s.last, s.Seeds()-len(s.Failed)), fmt.Sprintf("%d failed", len(s.Failed))),
-		row("failed seeds", texts(s.Failed)...),
+		s.seedRows(),
 		row("time", fmt.Sprintf("%v simulated in %v", s.simulated.Round(time.Second), wall.Round(10*time.Millisecond)),
 			fmt.Sprintf("%d times real time", s.simulated/wall), fmt.Sprintf("%d events", s.events)),
 		row("median seed", fmt.Sprintf("%d confirmed operations", s.MedianOperations()), fmt.Sprintf("%d injected faults", s.MedianFaults())),
 		row("guarantees", texts(model.Guarantees())...),
-		row("faults fired", fired...),
+		row("faults fired", s.firedAmong(FaultKinds())...),
 		row("never fired", texts(s.NeverFired())...),
 		row("server exits", fmt.Sprintf("%d (gave up, and were restarted)", s.exits)),
 		row("marks", fmt.Sprintf("%d of %d reached", marks-len(missed), marks), fmt.Sprintf("a process crashed at %d", len(s.crashedAt()))),
@@ -137,6 +130,33 @@ func (s *Summary) Text(wall time.Duration) string {
 		markRows("never reached", missed),
 	}
 	return strings.Join(lines, "")
+}
+
+// LiveText is Text for plans that ran on a real cluster, which shows neither its faults nor its marks.
+func (s *Summary) LiveText(wall time.Duration) string {
+	checked := slices.DeleteFunc(model.Guarantees(), func(g model.Guarantee) bool {
+		return g == model.TenantIsolated || g == model.Compacted || g == model.Schema || g == model.Replicated // Errands and other clusters check those, and only in a simulation.
+	})
+	return s.seedRows() +
+		row("time", wall.Round(time.Second).String(), fmt.Sprintf("%d events", s.events)) +
+		row("median seed", fmt.Sprintf("%d confirmed operations", s.MedianOperations())) +
+		row("guarantees", texts(checked)...) +
+		row("actions", s.firedAmong(actionKinds())...)
+}
+
+// seedRows says which seeds ran, and which failed.
+func (s *Summary) seedRows() string {
+	passed := fmt.Sprintf("%d..%d: %d passed", s.first, s.last, s.Seeds()-len(s.Failed))
+	return row("seeds", passed, fmt.Sprintf("%d failed", len(s.Failed))) + row("failed seeds", texts(s.Failed)...)
+}
+
+func (s *Summary) firedAmong(kinds []world.FaultKind) (items []string) {
+	for _, kind := range kinds {
+		if s.fired[kind] > 0 {
+			items = append(items, fmt.Sprintf("%s %d", kind, s.fired[kind]))
+		}
+	}
+	return items
 }
 
 // markRows lists sorted marks by their packages. A mark's name may hold a comma.

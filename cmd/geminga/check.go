@@ -21,7 +21,6 @@ import (
 
 	"geminga/cmd/geminga/access"
 	"geminga/impl/client"
-	"geminga/model"
 	"geminga/sim/live"
 	"geminga/sim/workload"
 )
@@ -144,9 +143,7 @@ func saveOutcome(base string, o live.Outcome) error {
 	}
 	var history []byte
 	if o.History != nil {
-		for i := range o.History.Events {
-			history = fmt.Appendln(history, o.History.Describe(model.Seq(i+1)))
-		}
+		history = []byte(o.History.Text())
 	}
 	if err := os.MkdirAll(filepath.Dir(base), 0o755); err != nil {
 		return err

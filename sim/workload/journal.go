@@ -43,10 +43,14 @@ func (j *journal) record(e model.Event) model.Seq {
 	return j.history.Record(e)
 }
 
+func (j *journal) openOperator(scope string) model.AttachmentID {
+	return j.history.Open(model.Attachment{Role: model.Operator, Client: "operator", Topic: scope, Name: scope})
+}
+
 // configure records the start of a change. Call confirm when it has succeeded.
 func (j *journal) configure(scope string, from, to Settings) (confirm func()) {
 	var calls []model.Seq
-	operator := j.history.Open(model.Attachment{Role: model.Operator, Client: "operator", Topic: scope, Name: scope})
+	operator := j.openOperator(scope)
 	for setting, value := range to {
 		if value != from[setting] {
 			calls = append(calls, j.record(model.Event{Kind: model.Configure, Attachment: operator, Setting: model.Setting(setting), Value: value}))

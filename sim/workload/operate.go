@@ -131,7 +131,7 @@ func (a *actor) act(action Action, s *topicState) bool {
 		return a.setPolicy(s, action.Policy)
 	case action.Kind == PartitionIncrease && s.Partitions > 0:
 		if j, added := a.run.journal, s.name.WithPartition(int32(s.Partitions)).String(); a.run.site.GrowthSubscribes {
-			operator := j.history.Open(model.Attachment{Role: model.Operator, Client: "operator", Topic: added, Name: added})
+			operator := j.openOperator(added)
 			j.record(model.Event{Kind: model.Grow, Attachment: operator})
 		}
 		a.persist("growing "+action.Topic, func(o Operator) error { return o.Grow(a.task, s.name, s.Partitions+1) })
@@ -143,7 +143,7 @@ func (a *actor) act(action Action, s *topicState) bool {
 
 func (a *actor) terminate(partition wire.Topic) (succeeded bool) {
 	j := a.run.journal
-	operator := j.history.Open(model.Attachment{Role: model.Operator, Client: "operator", Topic: partition.String(), Name: partition.String()})
+	operator := j.openOperator(partition.String())
 	call := j.record(model.Event{Kind: model.Terminate, Attachment: operator})
 	if a.failed(a.run.site.Operator.Terminate(a.task, partition)) {
 		return false
