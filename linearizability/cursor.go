@@ -14,6 +14,14 @@ type cursorStep struct {
 	event model.Seq
 }
 
+func operationsOf(steps []cursorStep) []operation[model.CursorOp] {
+	operations := make([]operation[model.CursorOp], len(steps))
+	for i, step := range steps {
+		operations[i] = step.operation
+	}
+	return operations
+}
+
 // checkCursor checks acks and moves against attaches, unit by unit.
 func (c *checker) checkCursor(s *subscription) {
 	var steps []cursorStep
@@ -23,7 +31,7 @@ func (c *checker) checkCursor(s *subscription) {
 			steps = c.appendSteps(steps[:0], s, rank, unit)
 			found := c.linearizeCursor(s.startState(rank), steps)
 			if found == illegal {
-				c.illustrate(refuteCursor(s.startState(rank), steps), func() { c.explainCursor(s, rank, unit-e.firstUnit, steps) })
+				c.illustrate(refute(s.startState(rank), operationsOf(steps)), func() { c.explainCursor(s, rank, unit-e.firstUnit, steps) })
 				break
 			}
 			if found == undecided {
@@ -93,11 +101,7 @@ func (c *checker) linearizeCursor(start model.AckState, steps []cursorStep) verd
 	}
 	found := c.cursorVerdicts[string(c.shape)]
 	if found == 0 {
-		operations := make([]operation[model.CursorOp], len(steps))
-		for i, step := range steps {
-			operations[i] = step.operation
-		}
-		found = linearize(start, operations, func(s model.AckState) uint64 { return uint64(s) }, stepsMax)
+		found = linearize(start, operationsOf(steps), func(s model.AckState) uint64 { return uint64(s) }, stepsMax)
 		c.cursorVerdicts[string(c.shape)] = found
 	}
 	return found

@@ -33,11 +33,11 @@ type sequenced struct {
 // returns nil if no send can have left that.
 func (c *checker) remainderOfBatch(t *topic, delivery *model.Event) (p *payload) {
 	rest := c.history.Contents[delivery.Digest]
-	if _, everOn := t.smallest(model.Deduplication, 0, model.Never); rest == nil || !everOn {
+	if rest == nil || !t.everHas(model.Deduplication) {
 		return nil
 	}
 	for _, at := range t.sends {
-		batch := c.history.Contents[c.history.Event(at).Digest]
+		batch := c.contentOf(at)
 		if batch == nil || batch.Producer != rest.Producer || c.placement(at) != model.Never {
 			continue
 		}
@@ -55,7 +55,7 @@ func (c *checker) checkDeduplication(t *topic) {
 			c.flag(model.Dedup, t, "a send was called a duplicate while deduplication was off", at, receipt)
 		}
 	}
-	if _, everOn := t.smallest(model.Deduplication, 0, model.Never); !everOn {
+	if !t.everHas(model.Deduplication) {
 		return
 	}
 	for _, p := range c.publishers(t) {

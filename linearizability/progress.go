@@ -151,8 +151,7 @@ func (c *checker) checkOtherSlotsMove(s *subscription, waiting []int) {
 	open := slices.DeleteFunc(slices.Clone(s.consumers), func(a *attachment) bool {
 		return a.tenure.Granted == model.Never || a.ended != model.Never
 	})
-	_, limited := s.topic.smallest(model.UnackedLimit, 0, model.Never)
-	if limited || slices.ContainsFunc(open, func(a *attachment) bool { return a.permits <= 0 }) {
+	if s.topic.everHas(model.UnackedLimit) || slices.ContainsFunc(open, func(a *attachment) bool { return a.permits <= 0 }) {
 		return
 	}
 	held, holding := c.slotsHeld(s, open)

@@ -36,14 +36,6 @@ func (c *checker) illustrate(r Refutation, explain func()) {
 	}
 }
 
-func refuteCursor(start model.AckState, steps []cursorStep) Refutation {
-	operations := make([]operation[model.CursorOp], len(steps))
-	for i, step := range steps {
-		operations[i] = step.operation
-	}
-	return refute(start, operations)
-}
-
 // refuteLog keeps the stretch of a log around its conflict, unless that is too long to draw.
 func refuteLog(operations []operation[logStep]) Refutation {
 	const margin = 3

@@ -67,7 +67,7 @@ func (c *checker) measureSends(t *topic) volume {
 	v := volume{make([]int64, len(c.replies)), make([]int64, len(c.replies))}
 	for _, at := range t.sends {
 		bytes := int64(storedOverheadMax)
-		if content := c.history.Contents[c.history.Event(at).Digest]; content != nil {
+		if content := c.contentOf(at); content != nil {
 			bytes += int64(content.Bytes)
 		}
 		v.sent[at] = bytes

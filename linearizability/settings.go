@@ -1,7 +1,6 @@
 package linearizability
 
 import (
-	"slices"
 	"strings"
 
 	"geminga/model"
@@ -79,14 +78,16 @@ func (t *topic) surelyOnUntil(which model.Setting, asked model.Seq) model.Seq {
 	return until
 }
 
+// everHas reports whether a setting may have been on at any time.
+func (t *topic) everHas(which model.Setting) bool {
+	_, on := t.smallest(which, 0, model.Never)
+	return on
+}
+
 func (t *topic) switchesDeduplication(since model.Seq) bool {
-	_, everOn := t.smallest(model.Deduplication, 0, model.Never)
-	return everOn && t.surelyOnUntil(model.Deduplication, since) != model.Never
+	return t.everHas(model.Deduplication) && t.surelyOnUntil(model.Deduplication, since) != model.Never
 }
 
 func (t *topic) mayRemove() bool {
-	return slices.ContainsFunc([]model.Setting{model.TTL, model.EvictAbove, model.EvictAfter}, func(which model.Setting) bool {
-		_, on := t.smallest(which, 0, model.Never)
-		return on
-	})
+	return t.everHas(model.TTL) || t.everHas(model.EvictAbove) || t.everHas(model.EvictAfter)
 }
