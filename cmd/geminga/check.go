@@ -9,12 +9,10 @@ import (
 	"math/rand/v2"
 	"net/url"
 	"os"
-	"os/signal"
 	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
-	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -102,12 +100,8 @@ func (f *checkFlags) run(command *cobra.Command) error {
 	if err := f.complete(command); err != nil {
 		return err
 	}
-	ctx, stop := signal.NotifyContext(command.Context(), os.Interrupt, syscall.SIGTERM)
+	ctx, stop := untilSignal(command.Context())
 	defer stop()
-	go func() { // A second signal ends the process at once.
-		<-ctx.Done()
-		stop()
-	}()
 	reporter := newSimReporter(command, &simOutput{json: f.json})
 	err := f.check.Run(ctx, func(o live.Outcome) error {
 		if o.Result.OK {

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"os/signal"
 	"syscall"
 	"time"
@@ -94,9 +93,8 @@ func consume(command *cobra.Command, topic string, flags consumeFlags) error {
 	if err != nil {
 		return err
 	}
-	ctx, stop := signal.NotifyContext(command.Context(), os.Interrupt, syscall.SIGTERM)
+	ctx, stop := untilSignal(command.Context())
 	defer stop()
-	context.AfterFunc(ctx, stop)   // A second interrupt ends the process, even if its output is blocked.
 	signal.Ignore(syscall.SIGPIPE) // A closed pipe is then an error, and earlier acks still get through.
 
 	p := printer{runner: host.Start(world), flags: flags, out: command.OutOrStdout()}

@@ -3,9 +3,6 @@ package main
 import (
 	"context"
 	"log/slog"
-	"os"
-	"os/signal"
-	"syscall"
 
 	"github.com/spf13/cobra"
 
@@ -118,7 +115,7 @@ func (f *functionFlags) start(command *cobra.Command) (*functionProcess, error) 
 
 // run returns nil after an interrupt.
 func (p *functionProcess) run(ctx context.Context, config function.Config, handle function.Handler) error {
-	interrupted, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
+	interrupted, stop := untilSignal(ctx)
 	defer stop()
 	p.world.Log.Info("function started", "name", config.Name, "guarantee", config.Guarantee, "brokers", p.connection.ServiceAddresses)
 	return p.runner.RunTask(context.WithoutCancel(ctx), func(t *env.Task, e *env.Env) error {
@@ -127,7 +124,6 @@ func (p *functionProcess) run(ctx context.Context, config function.Config, handl
 			return err
 		}
 		context.AfterFunc(interrupted, func() {
-			stop() // A second interrupt ends the process.
 			p.runner.Post(func(*env.Env) { instance.Stop() })
 		})
 		return instance.Run(t)

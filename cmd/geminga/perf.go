@@ -1,13 +1,9 @@
 package main
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"math"
-	"os"
-	"os/signal"
-	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -111,9 +107,8 @@ func (f *perfFlags) run(command *cobra.Command, topic string) (err error) {
 		}
 	}
 	f.Progress = perfProgress(command.ErrOrStderr())
-	ctx, restoreSignals := signal.NotifyContext(command.Context(), syscall.SIGTERM, os.Interrupt)
+	ctx, restoreSignals := untilSignal(command.Context())
 	defer restoreSignals()
-	context.AfterFunc(ctx, restoreSignals) // A second signal ends the drain.
 	report, err := perf.Run(ctx, f.Options)
 	if report != nil {
 		err = errors.Join(err, writePerfReport(command.OutOrStdout(), report, f.json))

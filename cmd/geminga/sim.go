@@ -7,12 +7,10 @@ import (
 	"math"
 	"math/rand/v2"
 	"os"
-	"os/signal"
 	"runtime"
 	"slices"
 	"strconv"
 	"strings"
-	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -122,12 +120,8 @@ func (f *simFlags) run(command *cobra.Command) error {
 		}
 	}
 	defer sim.RelaxCollector()()
-	ctx, stop := signal.NotifyContext(command.Context(), os.Interrupt, syscall.SIGTERM)
+	ctx, stop := untilSignal(command.Context())
 	defer stop()
-	go func() { // A second signal ends the process at once.
-		<-ctx.Done()
-		stop()
-	}()
 	reporter := newSimReporter(command, &f.simOutput)
 	err := f.campaign.Run(ctx, func(plan sim.Plan, result sim.Result) error {
 		if err := saveHTML(f.html, plan); err != nil {

@@ -5,10 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"os/signal"
 	"path/filepath"
 	"strings"
-	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -39,7 +37,7 @@ func newSimShrinkCommand() *cobra.Command {
 				out = shrunkPath(args[0])
 			}
 			defer sim.RelaxCollector()()
-			ctx, stop := signal.NotifyContext(command.Context(), os.Interrupt, syscall.SIGTERM)
+			ctx, stop := untilSignal(command.Context())
 			defer stop()
 			shrunk, err := shrinkAndSave(ctx, plan, limit, out)
 			if err != nil {

@@ -4,9 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"os"
-	"os/signal"
-	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -91,7 +88,7 @@ func (f *sinkSQLFlags) run(command *cobra.Command, topic string) (err error) {
 		return err
 	}
 	defer options.Client.Close()
-	ctx, stop := signal.NotifyContext(command.Context(), os.Interrupt, syscall.SIGTERM)
+	ctx, stop := untilSignal(command.Context())
 	defer stop()
 	err = sqlsink.Run(ctx, *options)
 	if stopped, is := errors.AsType[*sqlsink.StopError](err); is {

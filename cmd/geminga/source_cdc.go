@@ -5,8 +5,6 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
-	"os/signal"
-	"syscall"
 
 	"github.com/spf13/cobra"
 
@@ -73,7 +71,7 @@ func (f *sourceCDCFlags) run(command *cobra.Command, topic string) error {
 		return err
 	}
 	defer options.Client.Close()
-	ctx, stop := signal.NotifyContext(command.Context(), os.Interrupt, syscall.SIGTERM)
+	ctx, stop := untilSignal(command.Context())
 	defer stop()
 	if f.input == "" {
 		return cdc.PublishDatabase(ctx, options, server)
