@@ -3,14 +3,12 @@ package main
 import (
 	"errors"
 	"fmt"
-	"io/fs"
 	"log/slog"
 	"os"
 	"strings"
 
 	"github.com/spf13/cobra"
 
-	"geminga/cmd/geminga/text"
 	"geminga/impl/connector/kafka"
 	"geminga/impl/host/certs"
 )
@@ -98,21 +96,12 @@ func (f *sourceKafkaFlags) check() error {
 
 // password follows a file as it changes. A pipe can be read only once.
 func (f *sourceKafkaFlags) password() (func() (string, error), error) {
-	first, err := f.readPassword()
+	read := func() (string, error) {
+		return readPassword("--kafka-password-file", f.passwordFile, kafkaPasswordVariable)
+	}
+	first, err := read()
 	if info, failure := os.Stat(f.passwordFile); failure == nil && info.Mode().IsRegular() {
-		return f.readPassword, err
+		return read, err
 	}
 	return func() (string, error) { return first, nil }, err
-}
-
-// readPassword does not repeat the path, which may be the password given to the wrong flag.
-func (f *sourceKafkaFlags) readPassword() (string, error) {
-	if f.passwordFile == "" {
-		return os.Getenv(kafkaPasswordVariable), nil
-	}
-	content, err := os.ReadFile(f.passwordFile)
-	if failure, is := errors.AsType[*fs.PathError](err); is {
-		return "", fmt.Errorf("read the file of Kafka's password: %w", failure.Err)
-	}
-	return strings.TrimRight(string(text.Decode(content)), "\r\n"), err
 }

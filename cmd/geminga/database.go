@@ -1,15 +1,10 @@
 package main
 
 import (
-	"errors"
 	"fmt"
-	"io/fs"
-	"os"
-	"strings"
 
 	"github.com/spf13/pflag"
 
-	"geminga/cmd/geminga/text"
 	"geminga/impl/connector/change"
 	"geminga/impl/connector/database"
 	"geminga/impl/wire"
@@ -46,21 +41,9 @@ func (f *databaseFlags) server() (database.Server, error) {
 			return server, fmt.Errorf("--database-trust-file: %w", err)
 		}
 	}
-	password, err := f.password()
+	password, err := readPassword("--database-password-file", f.passwordFile, databasePasswordVariable)
 	server.SetPassword(password)
 	return server, err
-}
-
-// password does not repeat the path, which may be the password given to the wrong flag.
-func (f *databaseFlags) password() (string, error) {
-	if f.passwordFile == "" {
-		return os.Getenv(databasePasswordVariable), nil
-	}
-	content, err := os.ReadFile(f.passwordFile)
-	if failure, is := errors.AsType[*fs.PathError](err); is {
-		return "", fmt.Errorf("read --database-password-file: %w", failure.Err)
-	}
-	return strings.TrimRight(string(text.Decode(content)), "\r\n"), err
 }
 
 func (f *databaseFlags) tables(defaultDatabase string) (change.Selection, error) {
