@@ -13,9 +13,7 @@ import (
 const (
 	// sendOverheadBytes is roughly what a pending send costs besides its payload.
 	sendOverheadBytes = 128
-	// deliveryHeaderBytes is kept free in a frame, so that whatever is accepted can be delivered.
-	deliveryHeaderBytes = 256
-	// forwardingBytes is kept free too, for what a replicator adds.
+	// forwardingBytes is kept free in a frame, for what a replicator adds.
 	forwardingBytes = 256
 	// memberBytesMin is a batch member with no value: a size, and metadata that says so.
 	memberBytesMin = 6
@@ -81,7 +79,7 @@ func (c *connection) checkSend(data []byte, metadata *wire.Metadata) (wire.Paylo
 	if err == nil {
 		err = metadata.Parse(payload.Metadata)
 	}
-	room := c.framer.FrameBytesMax - deliveryHeaderBytes - ackSetBytes(metadata.Messages)
+	room := c.framer.FrameBytesMax - wire.DeliveryHeaderBytes - ackSetBytes(metadata.Messages)
 	if metadata.ReplicatedFrom == nil {
 		room -= forwardingBytes
 	}

@@ -12,9 +12,6 @@ import (
 // forwardedMax bounds a forwarder's unconfirmed entries. Their bytes are not kept.
 const forwardedMax = 1 << 14
 
-// sendHeaderBytes is what a broker keeps free in a frame.
-const sendHeaderBytes = 256
-
 // Forwarder is one attachment of a replicator to a partition of another cluster. Unlike a Producer it
 // never resends: its first failure is final, and fails all that is unconfirmed.
 type Forwarder struct {
@@ -79,7 +76,7 @@ func (f *Forwarder) HasRoom() bool {
 
 // Send writes one entry. Positions must rise.
 func (f *Forwarder) Send(position wire.SequenceID, messages int32, payload []byte) {
-	if most := f.conn.messageBytesMax; len(payload) > most+wire.FramePaddingBytes-sendHeaderBytes { // It would end the connection of all.
+	if most := f.conn.messageBytesMax; len(payload) > most+wire.FramePaddingBytes-wire.DeliveryHeaderBytes { // It would end the connection of all.
 		f.fail(fmt.Errorf("%w: an entry of %d bytes, and that cluster's maxMessageSize is %d", ErrTooLarge, len(payload), most))
 		return
 	}

@@ -25,10 +25,6 @@ func defaultSecurity() broker.Security {
 
 func (s *Settings) securityTable() []setting {
 	c, tokens := &s.broker.Security, &s.broker.Security.Tokens
-	var algorithms []option[string]
-	for _, name := range auth.PublicAlgorithms() {
-		algorithms = append(algorithms, option[string]{name, name})
-	}
 	return []setting{
 		{"authenticationEnabled", flag(&c.Authenticate), "Whether a broker's callers must show who they are."},
 		{"authenticationProviders", providers{&c.Methods}, "The ways to, with commas between: token, tls, basic, or Pulsar's class names for them."},
@@ -37,7 +33,7 @@ func (s *Settings) securityTable() []setting {
 		{"authenticateMetricsEndpoint", flag(&s.GuardMetrics), "Whether /metrics needs authentication, on a broker or a bookie."},
 		{"tokenSecretKey", secret{&s.secrets.secretKey}, "The key of HS256, HS384 and HS512 tokens: file:///PATH or data:;base64,KEY."},
 		{"tokenPublicKey", secret{&s.secrets.publicKey}, "In its place, an X.509 public key in DER or PEM, named in the same way."},
-		{"tokenPublicAlg", choice[string]{&tokens.PublicAlgorithm, algorithms}, "The one algorithm of that key: RS, PS or ES, and 256, 384 or 512."},
+		{"tokenPublicAlg", oneOf(&tokens.PublicAlgorithm, auth.PublicAlgorithms()...), "The one algorithm of that key: RS, PS or ES, and 256, 384 or 512."},
 		{"tokenAuthClaim", text{&tokens.RoleClaim}, "The claim that holds the role, if not sub. Of a list, the first counts."},
 		{"tokenAudience", text{&tokens.Audience}, "The audience that a token must have. Empty: any."},
 		{"tokenAudienceClaim", text{&tokens.AudienceClaim}, "The claim that holds the audience, if not aud."},

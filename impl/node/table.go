@@ -62,10 +62,6 @@ func (s *Settings) brokerTable() []setting {
 // policyTable has what a topic obeys where neither it nor its namespace says otherwise.
 func (s *Settings) policyTable() []setting {
 	d, q := &s.broker.Defaults, &s.quota
-	var actions []option[policy.QuotaAction]
-	for _, action := range []policy.QuotaAction{policy.HoldProducers, policy.FailProducers, policy.EvictTheBacklog} {
-		actions = append(actions, option[policy.QuotaAction]{string(action), action})
-	}
 	return []setting{
 		{"brokerDeduplicationEnabled", flag(&d.Deduplication), "Whether sends are deduplicated."},
 		{"ttlDurationDefaultInSeconds", duration{&d.TTL, time.Second}.orOff(0), "Age at which an entry is acked for every subscription. 0: never."},
@@ -74,7 +70,7 @@ func (s *Settings) policyTable() []setting {
 		{"backlogQuotaDefaultLimitBytes", byteCount(&q.bytes).orOff(0), "The quota on a backlog's size. 0 or -1: none."},
 		{"backlogQuotaDefaultLimitGB", fraction{&q.gigabytes, sizeLimit >> 30}, "The same in GiB, which comes first if it is above 0."},
 		{"backlogQuotaDefaultLimitSecond", duration{&q.age, time.Second}.orOff(0), "The quota on a backlog's age. 0 or -1: none."},
-		{"backlogQuotaDefaultRetentionPolicy", choice[policy.QuotaAction]{&q.action, actions}, "What happens past either: producer_request_hold, producer_exception or consumer_backlog_eviction."},
+		{"backlogQuotaDefaultRetentionPolicy", oneOf(&q.action, policy.HoldProducers, policy.FailProducers, policy.EvictTheBacklog), "What happens past either: producer_request_hold, producer_exception or consumer_backlog_eviction."},
 		{"maxUnackedMessagesPerConsumer", count[int64]{&d.UnackedPerConsumer, 1, math.MaxInt32}.orOff(0), "Unacked messages at which a Shared or Key_Shared consumer pauses. 0: no limit."},
 		{"maxUnackedMessagesPerSubscription", count[int64]{&d.UnackedPerSubscription, 1, math.MaxInt32}.orOff(0), "The same for a whole subscription."},
 	}

@@ -27,6 +27,8 @@ const (
 	DefaultMessageBytesMax = 5 << 20
 	// FramePaddingBytes is how much larger than the largest message a frame may be.
 	FramePaddingBytes = 10 << 10
+	// DeliveryHeaderBytes is kept free in a frame, so that whatever a broker accepts can be delivered.
+	DeliveryHeaderBytes = 256
 	// NoPartition is the partition index of a topic that is not a partition.
 	NoPartition = -1
 )

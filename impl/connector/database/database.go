@@ -10,6 +10,7 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"maps"
 	"net"
 	"net/url"
 	"os"
@@ -83,9 +84,7 @@ func (s Server) Open(ctx context.Context, variables map[string]string) (*sql.DB,
 	config.ClientFoundRows = true
 	config.MaxAllowedPacket = 0 // Ask the server.
 	config.Params = map[string]string{"time_zone": "'+00:00'", "autocommit": "1"}
-	for name, value := range variables {
-		config.Params[name] = value
-	}
+	maps.Copy(config.Params, variables)
 	if err := config.Apply(mysql.Charset("utf8mb4", "")); err != nil {
 		return nil, err
 	}
