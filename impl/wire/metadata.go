@@ -83,6 +83,7 @@ func (m *Metadata) take(f *fields) {
 		m.EventTime = int64(f.varint())
 	case 13:
 		m.IsEncrypted = true
+		f.encryptionKey()
 	case 16:
 		m.SchemaVersion = f.bytes()
 	case 17:
@@ -167,6 +168,18 @@ func (f *fields) property() (key, value []byte) {
 	}
 	f.expect(pair.complete(field1 | field2))
 	return key, value
+}
+
+// encryptionKey checks one, which is a property that may have properties of its own.
+func (f *fields) encryptionKey() {
+	f.property()
+	key := fields{rest: f.bytes()}
+	for key.next() {
+		if key.number == 3 {
+			key.property()
+		}
+	}
+	f.expect(!key.broken)
 }
 
 func appendProperties(dst []byte, number protowire.Number, properties []Property) []byte {
