@@ -3,7 +3,6 @@ package segment
 import (
 	"errors"
 	"fmt"
-	"hash/crc32"
 
 	"geminga/impl/env"
 )
@@ -81,9 +80,8 @@ func (r *reader) loadPage(number, pageEntries, slotCount int) error {
 	key := env.CacheKey{Object: seg.cacheObject, Part: pagePart | uint64(number)}
 	page, hit := s.env.Cache.Get(key)
 	if !hit {
-		length := int64(min(pageEntries, slotCount-number*pageEntries))*slotBytes + crc32.Size
 		var err error
-		if page, err = s.readVerified(r.task, seg, seg.pageOffset(number, pageEntries), length); err != nil {
+		if page, err = s.readPage(r.task, seg, seg.pageOffset(number, pageEntries), min(pageEntries, slotCount-number*pageEntries)); err != nil {
 			return fmt.Errorf("index of segment %s: %w", seg.name(), err)
 		}
 		if page == nil {

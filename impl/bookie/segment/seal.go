@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"hash/crc32"
+	"math"
 	"slices"
 
 	"geminga/impl/env"
@@ -191,7 +192,7 @@ func (s *Store) readSummary(t *env.Task, seg *segment) (*summary, error) {
 	}
 	c := contents{end: trailer.next(), recordBytes: trailer.next()}
 	pageEntries, extents, tombstones := int(trailer.next()), trailer.next(), trailer.next()
-	if pageEntries < 1 || min(extents, tombstones) < 0 || max(extents, tombstones) > size {
+	if pageEntries < 1 || pageEntries > math.MaxInt32 || min(extents, tombstones, c.recordBytes) < 0 || max(extents, tombstones, c.end, c.recordBytes) > size || c.end < preambleBytes {
 		return nil, nil
 	}
 	length := extents*extentBytes + tombstones*tombstoneBytes + crc32.Size
@@ -206,6 +207,9 @@ func (s *Store) readSummary(t *env.Task, seg *segment) (*summary, error) {
 			ledger: meta.LedgerID(rows.next()), fenced: rows.next() != 0,
 			first: meta.EntryID(rows.next()), last: meta.EntryID(rows.next()),
 			count: int(rows.next()), bytes: rows.next(),
+		}
+		if !block[i].fitsIn(c.end) {
+			return nil, nil
 		}
 	}
 	for range tombstones {
@@ -224,6 +228,23 @@ func checkTrailerVersion(name string, version int64) error {
 		return format.Refuse("the index of file "+name, version, FormatVersion)
 	}
 	return nil
+}
+
+// fitsIn reports whether a segment of that length could hold the extent. A checksum shows only that
+// the numbers are those that were written.
+func (x *extent) fitsIn(end int64) bool {
+	return x.count >= 0 && int64(x.count) <= end/headBytes && x.bytes >= 0 && x.bytes <= end && (x.count == 0 || x.first <= x.last)
+}
+
+// readPage returns nil unless the page is intact, and every slot lies among the records.
+func (s *Store) readPage(t *env.Task, seg *segment, offset int64, slots int) ([]byte, error) {
+	page, err := s.readVerified(t, seg, offset, int64(slots)*slotBytes+crc32.Size)
+	for i := range len(page) / slotBytes {
+		if decodeSlot(page, i).end() > seg.end {
+			return nil, nil
+		}
+	}
+	return page, err
 }
 
 // readVerified reads bytes that end in their checksum. It returns nil unless they are intact.

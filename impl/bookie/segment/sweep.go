@@ -91,9 +91,8 @@ func (s *Store) readIndex(t *env.Task, pace *pacer, seg *segment) []slot {
 	slots := make([]slot, 0, count)
 	for number := 0; len(slots) < count; number++ {
 		inPage := min(pageEntries, count-len(slots))
-		length := int64(inPage)*slotBytes + crc32.Size
-		pace.wait(t, length)
-		page, err := s.readVerified(t, seg, seg.pageOffset(number, pageEntries), length)
+		pace.wait(t, int64(inPage)*slotBytes+crc32.Size)
+		page, err := s.readPage(t, seg, seg.pageOffset(number, pageEntries), inPage)
 		if err != nil || page == nil {
 			return nil
 		}
