@@ -13,6 +13,8 @@ const (
 	// PoliciesPrefix covers the policies of namespaces and topics. Each of those keys is deleted only
 	// with what it belongs to, so its revision only rises while that exists.
 	PoliciesPrefix = "policies/"
+	// PartitionsMax bounds the names that one Listing stands for.
+	PartitionsMax = 1 << 16
 
 	removalKeysCount = 256
 )
@@ -32,6 +34,10 @@ type Listing struct {
 	// Deleted makes this a tombstone. The topic is gone, and whoever meets it finishes removing its data.
 	Deleted bool   `json:"deleted,omitempty"`
 	Nonce   uint64 `json:"nonce,omitempty"`
+}
+
+func (l Listing) wellFormed() bool {
+	return min(l.Partitions, l.GrownFrom) >= 0 && l.Partitions <= PartitionsMax
 }
 
 // ListingKey holds the Listing.

@@ -23,6 +23,8 @@ type Cluster struct {
 	PeerSecret string `json:"peerSecret"`
 }
 
+func (c Cluster) wellFormed() bool { return c.Coordinators >= 0 && c.Coordinators <= PartitionsMax }
+
 // JoinCluster returns the cluster's record, and creates the cluster if the store has none.
 func (s Store) JoinCluster(t *env.Task) (Cluster, error) {
 	for {

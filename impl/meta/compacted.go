@@ -23,6 +23,8 @@ type CompactedView struct {
 	LastMember int32 `json:"lastMember"`
 }
 
+func (v CompactedView) wellFormed() bool { return areCounts(v.Horizon, v.Entries, v.Last+1) }
+
 func (k TopicKey) compactedPrefix() string { return "logs/" + string(k) + "/compacted/" }
 
 // CompactedViewKey holds the CompactedView. It is absent until the first compaction ends.

@@ -2,7 +2,6 @@ package meta
 
 import (
 	"errors"
-	"fmt"
 	"slices"
 
 	"geminga/impl/env"
@@ -90,20 +89,15 @@ func RetirementKey(id LedgerID) string {
 }
 
 // DecodeLedger parses a ledger's record and checks that it makes sense.
-func DecodeLedger(kv env.KeyValue) (Ledger, error) {
-	l, err := Decode[Ledger](kv)
-	if err == nil && !l.wellFormed() {
-		err = fmt.Errorf("metadata key %q is damaged: its state, quorums or fragments are not valid", kv.Key)
-	}
-	return l, err
-}
+func DecodeLedger(kv env.KeyValue) (Ledger, error) { return Decode[Ledger](kv) }
 
 func (l Ledger) wellFormed() bool {
-	if l.AckQuorum < 1 || len(l.Fragments) == 0 || l.Fragments[0].First != 0 {
+	if l.AckQuorum < 1 || l.WriteQuorum < l.AckQuorum || l.WriteQuorum > WriteQuorumMax || !areCounts(l.Entries, l.Bytes) ||
+		len(l.Fragments) == 0 || l.Fragments[0].First != 0 {
 		return false
 	}
 	for i, fragment := range l.Fragments {
-		if len(fragment.Bookies) < l.AckQuorum || i > 0 && fragment.First <= l.Fragments[i-1].First {
+		if len(fragment.Bookies) < l.AckQuorum || !areCounts(int64(fragment.First), fragment.BytesBefore) || i > 0 && fragment.First <= l.Fragments[i-1].First {
 			return false
 		}
 	}
@@ -144,6 +138,8 @@ type ledgerIDs struct {
 	Next  LedgerID `json:"next"`
 	Nonce uint64   `json:"nonce"` // Tells this reservation from a rival's of the same block.
 }
+
+func (ids ledgerIDs) wellFormed() bool { return areCounts(int64(ids.Next)) }
 
 // ReserveLedgerIDs takes count consecutive ids, all greater than above, and returns the first.
 func (s Store) ReserveLedgerIDs(t *env.Task, above LedgerID, count int) (LedgerID, error) {

@@ -19,12 +19,16 @@ type LogLink struct {
 	Opened env.WallTime `json:"opened"`
 }
 
+func (l LogLink) wellFormed() bool { return areCounts(l.Offset, l.Byte) }
+
 // LogFloor is what must outlive trimmed ledgers, so that offsets and ledger ids go on rising.
 type LogFloor struct {
 	Offset     int64    `json:"offset"`
 	Byte       int64    `json:"byte"`
 	LastLedger LedgerID `json:"lastLedger"`
 }
+
+func (f LogFloor) wellFormed() bool { return areCounts(f.Offset, f.Byte, int64(f.LastLedger)) }
 
 // ListedLedger is a link with the id from its key.
 type ListedLedger struct {

@@ -26,6 +26,8 @@ type Namespace struct {
 	Nonce   uint64 `json:"nonce,omitempty"`
 }
 
+func (n Namespace) wellFormed() bool { return n.Bundles >= 1 && n.Bundles <= BundlesMax }
+
 // Key holds the Namespace.
 func (n NamespaceName) Key() string { return NamespacesPrefix + string(n) }
 

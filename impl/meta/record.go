@@ -30,7 +30,8 @@ func Encode[Record any](record Record) []byte {
 	return slices.Concat(formatPrefix, body)
 }
 
-// Decode parses a stored record, and refuses a format that this build does not know.
+// Decode parses a stored record, and refuses a format that this build does not know. Metadata has no checksums
+// of ours, and can be edited, so a record whose numbers are used as sizes or positions has a wellFormed method.
 func Decode[Record any](kv env.KeyValue) (Record, error) {
 	var record Record
 	body, known := bytes.CutPrefix(kv.Value, formatPrefix)
@@ -41,7 +42,17 @@ func Decode[Record any](kv env.KeyValue) (Record, error) {
 	if err := fastjson.Unmarshal(body, &record); err != nil {
 		return record, fmt.Errorf("metadata key %q is damaged: %w", kv.Key, err)
 	}
+	if checked, is := any(&record).(interface{ wellFormed() bool }); is && !checked.wellFormed() {
+		return *new(Record), fmt.Errorf("metadata key %q is damaged: it holds a value that cannot be", kv.Key)
+	}
 	return record, nil
+}
+
+// countMax keeps sums of counts and offsets from overflowing.
+const countMax = 1 << 61
+
+func areCounts(numbers ...int64) bool {
+	return slices.Min(numbers) >= 0 && slices.Max(numbers) <= countMax
 }
 
 // CheckVersion refuses a record of another version. It comes before a write that replaces one unread.

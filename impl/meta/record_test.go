@@ -17,8 +17,8 @@ func TestARecordIsReadAsItWasWritten(t *testing.T) {
 	requireRoundTrip(t, meta.Listing{ID: math.MaxUint64, Properties: map[string]string{"<\"\\>": "\x00\u2028é😀", "": ""}})
 	requireRoundTrip(t, meta.ListedLedger{Ledger: math.MaxInt64, LogLink: meta.LogLink{Byte: 1}})
 	requireRoundTrip(t, meta.Ledger{
-		State: meta.LedgerClosed, Holders: []meta.BookieID{}, Gaps: []meta.Gap{{Bookie: "a", Last: -1}},
-		Fragments: []meta.Fragment{{Bookies: []meta.BookieID{"a", "b"}}, {First: 7}},
+		State: meta.LedgerClosed, WriteQuorum: 2, AckQuorum: 1, Holders: []meta.BookieID{}, Gaps: []meta.Gap{{Bookie: "a", Last: -1}},
+		Fragments: []meta.Fragment{{Bookies: []meta.BookieID{"a", "b"}}, {First: 7, Bookies: []meta.BookieID{"b"}}},
 	})
 }
 
@@ -34,6 +34,27 @@ func requireRoundTrip[Record any](t *testing.T, record Record) {
 	require.NoError(t, err)
 	clear(stored)
 	require.Equal(t, record, read)
+}
+
+func TestARecordWithImpossibleNumbersIsDamaged(t *testing.T) {
+	sound := meta.Ledger{State: meta.LedgerClosed, WriteQuorum: 1, AckQuorum: 1, Fragments: []meta.Fragment{{Bookies: []meta.BookieID{"a"}}}}
+	negative, wide := sound, sound
+	negative.Entries, wide.WriteQuorum = -1, math.MaxInt32
+	requireDamaged(t, negative, wide)
+	requireDamaged(t, meta.Namespace{}, meta.Namespace{Bundles: meta.BundlesMax + 1})
+	requireDamaged(t, meta.Listing{Partitions: -1}, meta.Listing{Partitions: meta.PartitionsMax + 1}, meta.Listing{GrownFrom: -1})
+	requireDamaged(t, meta.LogLink{Offset: -1}, meta.LogLink{Byte: math.MaxInt64})
+	requireDamaged(t, meta.LogFloor{Offset: -1})
+	requireDamaged(t, meta.CompactedView{Entries: -1}, meta.CompactedView{Last: -2})
+	requireDamaged(t, meta.Schemas{Digests: []string{"a"}})
+	requireDamaged(t, meta.Cluster{Coordinators: -1})
+}
+
+func requireDamaged[Record any](t *testing.T, records ...Record) {
+	for _, record := range records {
+		_, err := meta.Decode[Record](env.KeyValue{Key: "k", Value: meta.Encode(record)})
+		require.ErrorContains(t, err, `"k" is damaged`, "%+v", record)
+	}
 }
 
 func TestNumbersInKeysArePadded(t *testing.T) {

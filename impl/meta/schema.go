@@ -16,6 +16,8 @@ type Schemas struct {
 	Nonce uint64 `json:"nonce"`
 }
 
+func (s Schemas) wellFormed() bool { return areCounts(s.Next, s.First(), s.Swept, int64(s.Bytes)) }
+
 // First is the number of the oldest version, or Next if there is none.
 func (s Schemas) First() int64 { return s.Next - int64(len(s.Digests)) }
 

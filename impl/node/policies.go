@@ -4,6 +4,7 @@ import (
 	"math"
 	"time"
 
+	"geminga/impl/meta"
 	"geminga/impl/policy"
 )
 
@@ -88,7 +89,7 @@ func (s *Settings) lifeTable() []setting {
 	return []setting{
 		{"allowAutoTopicCreation", flag(&d.AutoTopicCreation.Allowed), "Whether a topic is created when a client first uses it."},
 		{"allowAutoTopicCreationType", choice[bool]{&d.AutoTopicCreation.Partitioned, []option[bool]{{"non-partitioned", false}, {"partitioned", true}}}, "The kind of such a topic: non-partitioned or partitioned."},
-		{"defaultNumPartitions", count[int]{&d.AutoTopicCreation.Partitions, 1, partitionsLimit}, "Its partitions, if it is partitioned."},
+		{"defaultNumPartitions", count[int]{&d.AutoTopicCreation.Partitions, 1, meta.PartitionsMax}, "Its partitions, if it is partitioned."},
 		{"allowAutoSubscriptionCreation", flag(&d.AutoSubscriptionCreation), "Whether a durable subscription is created when a client first names it."},
 		{"subscriptionExpirationTimeMinutes", duration{&d.SubscriptionExpiry, time.Minute}.orOff(0), "How long a subscription lasts with no consumer. 0: for good."},
 		{"brokerDeleteInactiveTopicsEnabled", flag(&d.InactiveTopics.Delete), "Whether a topic that nobody uses is deleted."},

@@ -17,6 +17,7 @@ import (
 	"geminga/impl/journal"
 	"geminga/impl/ledger"
 	"geminga/impl/log"
+	"geminga/impl/meta"
 	"geminga/impl/policy"
 	"geminga/impl/topic"
 	"geminga/impl/topic/compact"
@@ -99,7 +100,7 @@ func ClusterSettings() Settings {
 			KeepAliveInterval:     30 * time.Second,
 			ProbeTimeout:          5 * time.Second,
 			Defaults:              defaultPolicies(),
-			PartitionsMax:         partitionsLimit,
+			PartitionsMax:         meta.PartitionsMax,
 			WakeInterval:          10 * time.Millisecond,
 		},
 	}

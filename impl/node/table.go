@@ -9,12 +9,8 @@ import (
 	"geminga/impl/policy"
 )
 
-const (
-	// messageBytesLimit keeps an entry within what the bookie protocol carries.
-	messageBytesLimit = 32 << 20
-	// partitionsLimit bounds the names that one record of the catalog stands for.
-	partitionsLimit = 1 << 16
-)
+// messageBytesLimit keeps an entry within what the bookie protocol carries.
+const messageBytesLimit = 32 << 20
 
 type setting struct {
 	key     string
@@ -55,7 +51,7 @@ func (s *Settings) brokerTable() []setting {
 		{"loadBalancerSheddingGracePeriodMinutes", duration{&b.Balancing.Grace, time.Minute}, "How long a bundle stays with a new owner before it can be shed again."},
 		{"topicUnloadTimeoutMillis", duration{&b.Topic.UnloadTimeout, time.Millisecond}, "How long a topic may take to unload cleanly before it is just closed."},
 		{"topicWakeIntervalMillis", duration{&b.WakeInterval, time.Millisecond}, "The least time between two loads of idle topics for recovery, expiry or trimming."},
-		{"maxNumPartitionsPerPartitionedTopic", count[int]{&b.PartitionsMax, 1, partitionsLimit}.orOff(partitionsLimit), "The most partitions of one topic. 0 or -1: 65536."},
+		{"maxNumPartitionsPerPartitionedTopic", count[int]{&b.PartitionsMax, 1, meta.PartitionsMax}.orOff(meta.PartitionsMax), "The most partitions of one topic. 0 or -1: 65536."},
 	}
 }
 
