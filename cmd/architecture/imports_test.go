@@ -60,6 +60,7 @@ var layers = []layer{
 	{path: "impl/env", deterministic: true},
 	{path: "impl/format", deterministic: true},
 	{path: "impl/idtable", deterministic: true},
+	{path: "impl/bitmap", deterministic: true},
 	{path: "impl/queue", deterministic: true},
 	{path: "impl/prefetch", deterministic: true},
 	{path: "impl/assert", deterministic: true},

@@ -9,7 +9,7 @@ import (
 	"github.com/RoaringBitmap/roaring/v2/roaring64"
 	"github.com/tidwall/btree"
 
-	"geminga/impl/assert"
+	"geminga/impl/bitmap"
 	"geminga/impl/env"
 	"geminga/impl/format"
 	"geminga/impl/journal"
@@ -136,7 +136,7 @@ func (s *state) apply(r journal.Record) error {
 		s.milestones = slices.DeleteFunc(s.milestones, func(m milestone) bool { return m.below <= n })
 	case kindOutcomes:
 		s.next = n
-		return s.committed.UnmarshalBinary(r.Data)
+		return bitmap.Decode(&s.committed, r.Data)
 	case kindAdd, kindCommit, kindAbort, kindFinish:
 		tx, live := s.live.Get(n)
 		if !live {
@@ -187,10 +187,7 @@ func (s *state) applyTo(tx *transaction, r journal.Record) error {
 
 func (s *state) snapshot() (records []byte) {
 	add := func(r journal.Record) { records = r.AppendTo(records) }
-	s.committed.RunOptimize()
-	committed, err := s.committed.ToBytes()
-	assert.That(err == nil, "a bitmap cannot be encoded")
-	add(journal.Record{Kind: kindOutcomes, Subject: uint64(s.next), Data: committed})
+	add(journal.Record{Kind: kindOutcomes, Subject: uint64(s.next), Data: bitmap.Encode(&s.committed)})
 	add(journal.Record{Kind: kindForget, Subject: uint64(s.forgotten)})
 	for _, m := range s.milestones {
 		add(journal.Record{Kind: kindMilestone, Subject: uint64(m.below), Value: int64(m.time)})

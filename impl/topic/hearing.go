@@ -3,6 +3,7 @@ package topic
 import (
 	"github.com/RoaringBitmap/roaring/v2/roaring64"
 
+	"geminga/impl/bitmap"
 	"geminga/impl/env"
 	"geminga/impl/log"
 	"geminga/impl/topic/origin"
@@ -49,7 +50,7 @@ func (p *Producer) hear(name string, spans []origin.Span) error {
 		s.record(state.Change{Kind: state.Adopt})
 		s.setReplicated(true)
 		if r, mutual := tp.replicators.Get(wire.PassportIn(p.asked.Metadata).From); mutual {
-			s.record(state.Change{Kind: state.Told, Value: int64(r.ID), Data: origin.Encode(roaring64.New())})
+			s.record(state.Change{Kind: state.Told, Value: int64(r.ID), Data: bitmap.Encode(roaring64.New())})
 		}
 	}
 	for _, span := range spans {

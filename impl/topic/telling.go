@@ -8,6 +8,7 @@ import (
 	"github.com/RoaringBitmap/roaring/v2/roaring64"
 	"google.golang.org/protobuf/proto"
 
+	"geminga/impl/bitmap"
 	"geminga/impl/env"
 	"geminga/impl/log"
 	"geminga/impl/topic/origin"
@@ -176,7 +177,7 @@ func (r *replicator) tell(t *env.Task, s *subscription) (more bool, err error) {
 		for _, offset := range offsets {
 			told.Add(uint64(offset))
 		}
-		s.record(state.Change{Kind: state.Told, Value: int64(r.ID), Data: origin.Encode(told)})
+		s.record(state.Change{Kind: state.Told, Value: int64(r.ID), Data: bitmap.Encode(told)})
 	}
 	return more, nil
 }

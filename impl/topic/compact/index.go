@@ -8,7 +8,7 @@ import (
 
 	"github.com/RoaringBitmap/roaring/v2/roaring64"
 
-	"geminga/impl/assert"
+	"geminga/impl/bitmap"
 	"geminga/impl/log"
 	"geminga/impl/meta"
 )
@@ -49,6 +49,18 @@ func (x *index) countBelow(offset log.Offset) log.Offset {
 	return log.Offset(x.kept.Rank(uint64(offset - 1)))
 }
 
+// spansCoverKept reports whether the spans ascend, and give every survivor a message id.
+func (x *index) spansCoverKept() bool {
+	last := span{ledger: -1}
+	for _, s := range x.spans {
+		if s.ledger <= last.ledger || s.first < 0 || s.end <= max(s.first, last.end) {
+			return false
+		}
+		last = s
+	}
+	return uint64(x.countBelow(last.end)) == x.kept.GetCardinality()
+}
+
 // Position is the message id of a survivor.
 func (x *index) Position(offset log.Offset) log.Position {
 	in := x.spans[sort.Search(len(x.spans), func(i int) bool { return x.spans[i].end > offset })]
@@ -75,10 +87,7 @@ func (x *index) locate(p log.Position) (offset log.Offset, inSpan bool) {
 // encode writes three sections, each behind its length: the two bitmaps, and the spans.
 func (x *index) encode() (encoded []byte) {
 	order := binary.BigEndian
-	for _, bitmap := range []*roaring64.Bitmap{&x.kept, &x.unfinished} {
-		bitmap.RunOptimize()
-		section, err := bitmap.ToBytes()
-		assert.That(err == nil, "a bitmap cannot be encoded")
+	for _, section := range [][]byte{bitmap.Encode(&x.kept), bitmap.Encode(&x.unfinished)} {
 		encoded = append(order.AppendUint64(encoded, uint64(len(section))), section...)
 	}
 	encoded = order.AppendUint64(encoded, uint64(len(x.spans)*spanBytes))
@@ -98,7 +107,7 @@ func (x *index) decode(encoded []byte) error {
 		end := 8 + order.Uint64(encoded)
 		sections[i], encoded = encoded[8:end], encoded[end:]
 	}
-	if err := errors.Join(x.kept.UnmarshalBinary(sections[0]), x.unfinished.UnmarshalBinary(sections[1])); err != nil {
+	if err := errors.Join(bitmap.Decode(&x.kept, sections[0]), bitmap.Decode(&x.unfinished, sections[1])); err != nil {
 		return fmt.Errorf("the index of a compacted view: %w", err)
 	}
 	for rest := sections[2]; len(rest) >= spanBytes; rest = rest[spanBytes:] {

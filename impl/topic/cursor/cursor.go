@@ -11,7 +11,7 @@ import (
 	"github.com/RoaringBitmap/roaring/v2/roaring64"
 	"github.com/tidwall/btree"
 
-	"geminga/impl/assert"
+	"geminga/impl/bitmap"
 	"geminga/impl/log"
 )
 
@@ -195,16 +195,12 @@ func (c *Cursor) Islands() []byte {
 	if c.acked.IsEmpty() {
 		return nil
 	}
-	c.acked.RunOptimize()
-	encoded, err := c.acked.ToBytes()
-	assert.That(err == nil, "a bitmap cannot be encoded")
-	return encoded
+	return bitmap.Encode(&c.acked)
 }
 
 // RestoreIslands replaces the acks above the floor with what Islands returned.
 func (c *Cursor) RestoreIslands(encoded []byte) error {
-	c.acked.Clear()
-	if err := c.acked.UnmarshalBinary(encoded); err != nil {
+	if err := bitmap.Decode(&c.acked, encoded); err != nil {
 		return fmt.Errorf("ack bitmap: %w", err)
 	}
 	if !c.acked.IsEmpty() && log.Offset(c.acked.Minimum()) <= c.floor {

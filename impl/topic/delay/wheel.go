@@ -10,6 +10,7 @@ import (
 	"github.com/tidwall/btree"
 
 	"geminga/impl/assert"
+	"geminga/impl/bitmap"
 	"geminga/impl/env"
 	"geminga/impl/log"
 )
@@ -96,10 +97,7 @@ func (w *Wheel) ForgetBelow(start log.Offset) {
 func (w *Wheel) Buckets() iter.Seq2[env.WallTime, []byte] {
 	return func(yield func(env.WallTime, []byte) bool) {
 		for at, bucket := range w.buckets.Scan {
-			bucket.RunOptimize()
-			encoded, err := bucket.ToBytes()
-			assert.That(err == nil, "a bitmap cannot be encoded")
-			if !yield(at, encoded) {
+			if !yield(at, bitmap.Encode(bucket)) {
 				return
 			}
 		}
@@ -109,7 +107,7 @@ func (w *Wheel) Buckets() iter.Seq2[env.WallTime, []byte] {
 // Restore adds one of the buckets that Buckets gave.
 func (w *Wheel) Restore(at env.WallTime, encoded []byte) error {
 	bucket := roaring64.New()
-	if err := bucket.UnmarshalBinary(encoded); err != nil {
+	if err := bitmap.Decode(bucket, encoded); err != nil {
 		return fmt.Errorf("bitmap of delayed entries: %w", err)
 	}
 	w.buckets.Set(at, bucket)

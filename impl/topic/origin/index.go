@@ -12,6 +12,7 @@ import (
 	"github.com/tidwall/btree"
 
 	"geminga/impl/assert"
+	"geminga/impl/bitmap"
 	"geminga/impl/log"
 )
 
@@ -180,7 +181,7 @@ func pair[Key, Value ~int64 | ~uint64](one, other *roaring64.Bitmap, keys []Key,
 func (x *Index) All() iter.Seq2[Position, []byte] {
 	return func(yield func(Position, []byte) bool) {
 		for name, a := range x.arrivals.Scan {
-			if !yield(a.next, Pack([]byte(name), Encode(&a.here), Encode(&a.there))) {
+			if !yield(a.next, Pack([]byte(name), bitmap.Encode(&a.here), bitmap.Encode(&a.there))) {
 				return
 			}
 		}
@@ -194,19 +195,14 @@ func (x *Index) Restore(next Position, packed []byte) error {
 		return err
 	}
 	a := &arrivals{next: next}
-	if err := errors.Join(a.here.UnmarshalBinary(parts[1]), a.there.UnmarshalBinary(parts[2])); err != nil {
+	if err := errors.Join(bitmap.Decode(&a.here, parts[1]), bitmap.Decode(&a.there, parts[2])); err != nil {
 		return fmt.Errorf("an origin's bitmap: %w", err)
+	}
+	if a.here.GetCardinality() != a.there.GetCardinality() {
+		return errors.New("an origin's two bitmaps differ in size")
 	}
 	x.arrivals.Set(Name(parts[0]), a)
 	return nil
-}
-
-// Encode compresses a bitmap, and returns its stored form.
-func Encode(b *roaring64.Bitmap) []byte {
-	b.RunOptimize()
-	encoded, err := b.ToBytes()
-	assert.That(err == nil, "a bitmap cannot be encoded")
-	return encoded
 }
 
 // Pack puts each part behind its length.

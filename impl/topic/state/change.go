@@ -1,6 +1,8 @@
 package state
 
 import (
+	"fmt"
+
 	"geminga/impl/journal"
 	"geminga/impl/log"
 )
@@ -104,6 +106,19 @@ func (c Change) record() journal.Record {
 	return journal.Record{Kind: byte(c.Kind), Subject: uint64(c.Subscription), Offset: int64(c.Offset), Value: c.Value, Data: c.Data}
 }
 
-func changeOf(r journal.Record) Change {
-	return Change{Kind: Kind(r.Kind), Subscription: SubscriptionID(r.Subject), Offset: log.Offset(r.Offset), Value: r.Value, Data: r.Data}
+const (
+	// offsetMax keeps sums of offsets from overflowing.
+	offsetMax = 1 << 62
+	// rangeMax is more entries than a log can keep. A range takes memory in proportion to its length.
+	rangeMax = 1 << 40
+)
+
+// replay applies a stored record, unless its offsets are those of no log.
+func (s *State) replay(r journal.Record) error {
+	kind := Kind(r.Kind)
+	isRange := kind == AckRange || kind == Consumed
+	if kind.known() && (r.Offset < 0 || r.Offset > offsetMax || isRange && (r.Value < 0 || r.Value-r.Offset > rangeMax)) {
+		return fmt.Errorf("state record of kind %d has offset %d and value %d, which cannot be", kind, r.Offset, r.Value)
+	}
+	return s.Apply(Change{Kind: kind, Subscription: SubscriptionID(r.Subject), Offset: log.Offset(r.Offset), Value: r.Value, Data: r.Data})
 }

@@ -117,7 +117,7 @@ type machine Journal
 
 func (m *machine) Reset() { m.State = New() }
 
-func (m *machine) Replay(record journal.Record) error { return m.State.Apply(changeOf(record)) }
+func (m *machine) Replay(record journal.Record) error { return m.State.replay(record) }
 
 func (m *machine) Snapshot() []byte {
 	m.State.Marks.Forget((*Journal)(m).marksSince())

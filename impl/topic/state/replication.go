@@ -8,6 +8,7 @@ import (
 	"github.com/RoaringBitmap/roaring/v2/roaring64"
 	"github.com/tidwall/btree"
 
+	"geminga/impl/bitmap"
 	"geminga/impl/log"
 	"geminga/impl/topic/origin"
 	"geminga/impl/wire"
@@ -55,7 +56,7 @@ func (r *Replication) DebtTo(replicator SubscriptionID) *Debt {
 
 // HearChange is the change that remembers early acks.
 func HearChange(from origin.Name, start origin.Position, positions *roaring64.Bitmap) Change {
-	return Change{Kind: Hear, Value: int64(start), Data: origin.Pack([]byte(from), origin.Encode(positions))}
+	return Change{Kind: Hear, Value: int64(start), Data: origin.Pack([]byte(from), bitmap.Encode(positions))}
 }
 
 func (s *State) forgetReplicator(id SubscriptionID) {
@@ -107,7 +108,7 @@ func (r *Replication) apply(change Change, replicators []SubscriptionID) error {
 
 func (r *Replication) applyDebt(change Change) error {
 	var offsets roaring64.Bitmap
-	if err := offsets.UnmarshalBinary(change.Data); err != nil {
+	if err := bitmap.Decode(&offsets, change.Data); err != nil {
 		return fmt.Errorf("a bitmap of replicated acks: %w", err)
 	}
 	if owed := r.DebtTo(SubscriptionID(change.Value)); change.Kind == Told {
@@ -124,7 +125,7 @@ func (r *Replication) hear(change Change) error {
 	var positions roaring64.Bitmap
 	parts, err := origin.Unpack(change.Data, 2)
 	if err == nil {
-		err = positions.UnmarshalBinary(parts[1])
+		err = bitmap.Decode(&positions, parts[1])
 	}
 	if err != nil {
 		return err
@@ -150,7 +151,7 @@ func (r *Replication) describe(add func(Change)) {
 		add(Change{Kind: Announce})
 	}
 	for replicator, owed := range r.debts.Scan {
-		change := Change{Kind: debt, Value: int64(replicator), Data: origin.Encode(&owed.Acked)}
+		change := Change{Kind: debt, Value: int64(replicator), Data: bitmap.Encode(&owed.Acked)}
 		if owed.Introduced {
 			change.Offset = 1
 		}

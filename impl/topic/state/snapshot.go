@@ -1,7 +1,7 @@
 package state
 
 import (
-	"geminga/impl/assert"
+	"geminga/impl/bitmap"
 	"geminga/impl/env"
 	"geminga/impl/journal"
 	"geminga/impl/topic/entry"
@@ -40,20 +40,17 @@ func (s *State) describeDerived(add func(Change)) {
 	for next, packed := range s.Origins.All() {
 		add(Change{Kind: arrivals, Value: int64(next), Data: packed})
 	}
-	for at, bitmap := range s.NotDue.Buckets() {
-		add(Change{Kind: delayedBucket, Value: int64(at), Data: bitmap})
+	for at, encoded := range s.NotDue.Buckets() {
+		add(Change{Kind: delayedBucket, Value: int64(at), Data: encoded})
 	}
 	for _, id := range s.Txns.Open() {
 		add(Change{Kind: openTxn, Data: s.Txns.EncodeOpen(id)})
 	}
-	if bitmap := s.Txns.EncodeHidden(); bitmap != nil {
-		add(Change{Kind: hiddenEntries, Data: bitmap})
+	if encoded := s.Txns.EncodeHidden(); encoded != nil {
+		add(Change{Kind: hiddenEntries, Data: encoded})
 	}
 	if !s.EverDelayed.IsEmpty() {
-		s.EverDelayed.RunOptimize()
-		bitmap, err := s.EverDelayed.ToBytes()
-		assert.That(err == nil, "a bitmap cannot be encoded")
-		add(Change{Kind: everDelayed, Data: bitmap})
+		add(Change{Kind: everDelayed, Data: bitmap.Encode(&s.EverDelayed)})
 	}
 }
 
@@ -69,8 +66,8 @@ func (s *Subscription) describe(add func(Change)) {
 		change.Subscription = s.ID
 		add(change)
 	})
-	if bitmap := s.Cursor.Islands(); bitmap != nil {
-		add(Change{Kind: islands, Subscription: s.ID, Data: bitmap})
+	if encoded := s.Cursor.Islands(); encoded != nil {
+		add(Change{Kind: islands, Subscription: s.ID, Data: encoded})
 	}
 	for offset, members := range s.Cursor.Partial() {
 		add(Change{Kind: AckMembers, Subscription: s.ID, Offset: offset, Data: members})
@@ -91,7 +88,7 @@ func (s *Subscription) describe(add func(Change)) {
 // Restore returns the state that a snapshot describes.
 func Restore(snapshot []byte) (*State, error) {
 	s := New()
-	return s, journal.Each(snapshot, func(record journal.Record) error { return s.Apply(changeOf(record)) })
+	return s, journal.Each(snapshot, s.replay)
 }
 
 // restore applies the kinds that only snapshots hold.
@@ -115,7 +112,7 @@ func (s *State) restore(change Change) (err error) {
 	case hiddenEntries:
 		err = s.Txns.RestoreHidden(change.Data)
 	case everDelayed:
-		err = s.EverDelayed.UnmarshalBinary(change.Data)
+		err = bitmap.Decode(&s.EverDelayed, change.Data)
 	}
 	return err
 }

@@ -11,7 +11,7 @@ import (
 	"github.com/RoaringBitmap/roaring/v2/roaring64"
 	"github.com/tidwall/btree"
 
-	"geminga/impl/assert"
+	"geminga/impl/bitmap"
 	"geminga/impl/log"
 	"geminga/impl/topic/entry"
 	"geminga/impl/wire"
@@ -110,15 +110,12 @@ func (b *Buffer) EncodeHidden() []byte {
 	if b.hidden.IsEmpty() {
 		return nil
 	}
-	b.hidden.RunOptimize()
-	encoded, err := b.hidden.ToBytes()
-	assert.That(err == nil, "a bitmap cannot be encoded")
-	return encoded
+	return bitmap.Encode(&b.hidden)
 }
 
 // RestoreHidden takes what EncodeHidden returned.
 func (b *Buffer) RestoreHidden(encoded []byte) error {
-	if err := b.hidden.UnmarshalBinary(encoded); err != nil {
+	if err := bitmap.Decode(&b.hidden, encoded); err != nil {
 		return fmt.Errorf("bitmap of aborted entries: %w", err)
 	}
 	return nil
