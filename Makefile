@@ -23,12 +23,16 @@ RAPID_SEED ?= 1
 # How long `make chaos` starts rounds of faults.
 CHAOS ?= 20m
 
+# How long `make fuzz` runs each target, and a pattern for which.
+FUZZTIME ?= 5m
+FUZZ ?= .
+
 # The campaign of `make coverage`.
 SEEDS ?= 1..10000
 
 export CGO_ENABLED ?= 0
 
-.PHONY: help build release run cluster test test-packages test-processes race lint linter sim coverage mutants bench chaos isolation failover compat clients pipelines growth surface generate
+.PHONY: help build release run cluster test test-packages test-processes race lint linter sim coverage mutants fuzz bench chaos isolation failover compat clients pipelines growth surface generate
 
 help: ## List the tasks
 	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "  make %-9s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -96,6 +100,14 @@ coverage: ## Check that 10,000 seeds (or SEEDS=1..500) reach every mark and 90% 
 
 mutants: ## Check that the simulator catches every planted bug (some of them: ARGS=NAME...)
 	go run ./cmd/mutants $(ARGS)
+
+# Minimising is held short, or each new input of a target that simulates would take a minute.
+fuzz: ## Run each fuzz target for 5 minutes (or FUZZTIME=30s; some of them: FUZZ=Broker)
+	@targets=$$(go test ./fuzz -list '$(FUZZ)' | grep '^Fuzz') || { echo "no fuzz target matches FUZZ=$(FUZZ)"; exit 1; }; \
+	for target in $$targets; do \
+		echo $$target; \
+		go test ./fuzz -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 20x $(ARGS) || exit; \
+	done
 
 chaos: ## Trace the syncs of a real server, then hurt a real cluster for 20 minutes (or CHAOS=5m)
 	@command -v strace >/dev/null || { echo "make chaos needs strace. On Debian: sudo apt-get install strace"; exit 1; }

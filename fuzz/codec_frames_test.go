@@ -261,9 +261,6 @@ func (s sampleFrame) byHand(prefix []byte) []byte {
 
 // byModel encodes the frame plainly, with nothing of the codec.
 func (s sampleFrame) byModel(t *rapid.T, checksum bool) []byte {
-	sized := func(data []byte) []byte {
-		return append(binary.BigEndian.AppendUint32(nil, uint32(len(data))), data...)
-	}
 	marshal := func(message proto.Message) []byte {
 		data, err := proto.Marshal(message)
 		require.NoError(t, err)

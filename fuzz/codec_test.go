@@ -132,14 +132,6 @@ func TestCodecRefusesDamageWithAnError(t *testing.T) {
 	})
 }
 
-func FuzzCodec(f *testing.F) {
-	frames := rapid.Custom(func(t *rapid.T) []byte { return drawFrame(t).byHand(nil) })
-	for seed := range 20 {
-		f.Add(frames.Example(seed))
-	}
-	f.Fuzz(func(t *testing.T, data []byte) { parseUntrusted(t, data) })
-}
-
 // parseUntrusted runs every parser on a stream. None may panic, and any error must be a named one.
 func parseUntrusted(t require.TestingT, stream []byte) {
 	named := func(err error) {
@@ -156,7 +148,7 @@ func parseUntrusted(t require.TestingT, stream []byte) {
 		_, err = frame.Decode()
 		named(err)
 		for _, command := range []interface{ Parse(wire.Frame) error }{
-			&wire.Send{}, &wire.SendReceipt{}, &wire.Message{}, &wire.Ack{}, &wire.AckResponse{}, &wire.Flow{},
+			&wire.Send{}, &wire.SendReceipt{}, &wire.Message{}, &wire.Ack{}, &wire.AckResponse{}, &wire.Flow{}, &wire.Redeliver{},
 		} {
 			named(command.Parse(frame))
 		}

@@ -1,5 +1,6 @@
-// Package fuzz holds rapid state machines and native fuzz targets. Each drives one component
-// through its exported API and compares it with a plain model. Run more cases with
+// Package fuzz holds rapid state machines, which compare one component with a plain model, and native
+// fuzz targets for what Geminga parses. Both use only exported APIs. Run more cases with
 //
 //	go test ./fuzz -rapid.checks=10000
+//	make fuzz
 package fuzz

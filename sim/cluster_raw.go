@@ -98,6 +98,11 @@ func (r *Raw) Expect(want pb.BaseCommand_Type) Reply {
 func (r *Raw) Drain() []Reply {
 	r.cluster.t.Helper()
 	r.cluster.Advance(quietTime)
+	return r.Arrived()
+}
+
+// Arrived is Drain with no time passing.
+func (r *Raw) Arrived() []Reply {
 	replies := r.replies
 	r.replies = nil
 	return replies

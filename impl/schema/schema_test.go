@@ -212,21 +212,3 @@ func TestResolutionAgreesWithTheLibraryWhereNamesDo(t *testing.T) {
 		}
 	})
 }
-
-func FuzzParse(f *testing.F) {
-	f.Add(int32(pb.Schema_Avro), []byte(record("L", field("next", `["null","L"]`))), []byte(record("L")))
-	f.Add(int32(pb.Schema_ProtobufNative), native("p.A", "p").Definition, native("p.A.B", "p").Definition)
-	f.Fuzz(func(t *testing.T, kind int32, a, b []byte) {
-		reader, err := Parse(wire.Schema{Type: pb.Schema_Type(kind), Definition: a})
-		if err != nil {
-			require.ErrorIs(t, err, ErrInvalid)
-			return
-		}
-		if err := reader.shape.reads(parsed(t, reader.source).shape); err != nil {
-			require.ErrorIs(t, err, errTooIntricate, "a schema cannot read itself")
-		}
-		if writer, err := Parse(wire.Schema{Type: pb.Schema_Type(kind), Definition: b}); err == nil {
-			_ = reader.reads(writer) // Either answer will do, but no panic.
-		}
-	})
-}
