@@ -40,7 +40,7 @@ func newerTrailer(t *testing.T, path string) {
 	require.NoError(t, err)
 	editFile(t, path, func(content []byte) []byte {
 		offset := len(content) - 52
-		seed, trailer := (salt+uint64(offset))*0x9e3779b97f4a7c15, content[offset:]
+		seed, trailer := (salt+uint64(^offset))*0x9e3779b97f4a7c15, content[offset:]
 		binary.LittleEndian.PutUint64(trailer, 2)
 		binary.LittleEndian.PutUint32(trailer[48:], crc32.Update(uint32(seed>>32), castagnoli, trailer[:48]))
 		return content

@@ -29,7 +29,11 @@ func (c Cluster) wellFormed() bool { return c.Coordinators >= 0 && c.Coordinator
 func (s Store) JoinCluster(t *env.Task) (Cluster, error) {
 	for {
 		if stored := s.Get(t, ClusterKey); stored.Exists() {
-			return Decode[Cluster](stored)
+			cluster, err := Decode[Cluster](stored)
+			if err == nil && cluster.PeerSecret == "" { // Any client would pass for a broker.
+				err = fmt.Errorf("the metadata record %s has no peer secret", ClusterKey)
+			}
+			return cluster, err
 		}
 		cluster := Cluster{ID: ClusterID(s.randomText()), PeerSecret: s.randomText(), Coordinators: coordinatorsDefault}
 		_, err := s.Commit(t, env.Txn{

@@ -202,7 +202,7 @@ func (a *audit) checkIndex(seg *segment) {
 // badSummaryOffset is where the trailer should be, unless that is intact and so says where the rows are.
 func (a *audit) badSummaryOffset(seg *segment) int64 {
 	offset := max(0, seg.size-trailerBytes)
-	if trailer, _ := a.store.readVerified(a.task, seg, offset, trailerBytes); trailer != nil {
+	if trailer, _ := a.store.readTrailer(a.task, seg); trailer != nil {
 		counts := trailer[4*wordBytes:]
 		offset -= counts.next()*extentBytes + counts.next()*tombstoneBytes + crc32.Size
 	}

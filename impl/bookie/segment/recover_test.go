@@ -5,6 +5,7 @@ import (
 	"errors"
 	"hash/crc32"
 	"testing"
+	"testing/fstest"
 
 	"github.com/stretchr/testify/require"
 
@@ -119,6 +120,23 @@ func TestDamagedSummaryForcesAScan(t *testing.T) {
 	r.idle()
 	r.requireEntries(1, 0, 9)
 	require.Equal(t, segment.LedgerState{Known: true, Fenced: true, LastEntry: 9}, r.store.Ledger(1))
+}
+
+// A page of three slots, and a summary of one extent, have the size of a trailer.
+func TestASealThatIsCutShortAnywhereIsMadeAgain(t *testing.T) {
+	const indexAndSummaryBytes = 3 * 52
+	for cut := 1; cut <= indexAndSummaryBytes; cut++ {
+		r := newRig(t, tinyConfig())
+		r.add(7, 0, 2)
+		r.close()
+		name := r.segments()[0]
+		content := r.disk.ReadFile(name)
+		content = content[:len(content)-cut]
+		require.NoError(t, segment.CheckVersions(fstest.MapFS{name: {Data: content}}), cut)
+		r.disk.WriteFile(name, content)
+		require.NoError(t, r.open(), cut)
+		r.requireEntries(7, 0, 2)
+	}
 }
 
 func TestDamagedIndexForcesAScan(t *testing.T) {

@@ -171,8 +171,12 @@ func encodeSummary(seg *segment, pageEntries int, offset int64) []byte {
 	trailerStart := len(b)
 	b = appendWords(b, FormatVersion, seg.end, seg.recordBytes, int64(pageEntries),
 		int64(len(seg.extents)), int64(len(seg.tombstones)))
-	return seg.salt.appendChecksum(b, trailerStart, offset+int64(trailerStart))
+	return seg.salt.appendChecksum(b, trailerStart, trailerPlace(offset+int64(trailerStart)))
 }
+
+// trailerPlace is what a trailer's checksum starts from, and no other block's does. A seal that is cut
+// short can end in a page or a summary of a trailer's size, whose first word is no version.
+func trailerPlace(offset int64) int64 { return ^offset }
 
 type summary struct {
 	contents
@@ -183,7 +187,7 @@ type summary struct {
 func (s *Store) readSummary(t *env.Task, seg *segment) (*summary, error) {
 	size := seg.size
 	trailerOffset := size - trailerBytes
-	trailer, err := s.readVerified(t, seg, trailerOffset, trailerBytes)
+	trailer, err := s.readTrailer(t, seg)
 	if trailer == nil { // If another version has a trailer of another size, a scan finds its preamble.
 		return nil, err
 	}
@@ -249,6 +253,15 @@ func (s *Store) readPage(t *env.Task, seg *segment, offset int64, slots int) ([]
 
 // readVerified reads bytes that end in their checksum. It returns nil unless they are intact.
 func (s *Store) readVerified(t *env.Task, seg *segment, offset, length int64) (words, error) {
+	return s.readPlaced(t, seg, offset, length, offset)
+}
+
+func (s *Store) readTrailer(t *env.Task, seg *segment) (words, error) {
+	offset := seg.size - trailerBytes
+	return s.readPlaced(t, seg, offset, trailerBytes, trailerPlace(offset))
+}
+
+func (s *Store) readPlaced(t *env.Task, seg *segment, offset, length, place int64) (words, error) {
 	if offset < 0 {
 		return nil, nil
 	}
@@ -256,7 +269,7 @@ func (s *Store) readVerified(t *env.Task, seg *segment, offset, length int64) (w
 	if err != nil || int64(len(b)) < length {
 		return nil, err
 	}
-	b, _ = seg.salt.verified(b, offset)
+	b, _ = seg.salt.verified(b, place)
 	return b, nil
 }
 

@@ -46,7 +46,7 @@ func checkFileVersion(directory fs.FS, name string) error {
 	}
 	if id, valid := parseSegmentName(name); valid && info.Size() >= trailerBytes {
 		offset := info.Size() - trailerBytes
-		if b, intact := id.salt.verified(read(offset, trailerBytes), offset); intact && len(b) >= wordBytes {
+		if b, intact := id.salt.verified(read(offset, trailerBytes), trailerPlace(offset)); intact && len(b) >= wordBytes {
 			trailer := words(b)
 			return checkTrailerVersion(name, trailer.next())
 		}
