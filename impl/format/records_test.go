@@ -41,13 +41,16 @@ func kindOf[Record any]() recordKind {
 	}
 }
 
+// ledgerFields is a ledger without its check of itself, which one that is filled blindly fails.
+type ledgerFields meta.Ledger
+
 func recordKinds() map[string]recordKind {
 	return map[string]recordKind{
 		"bookie": kindOf[meta.Bookie](), "liveness": kindOf[meta.BookieLiveness](), "deletion": kindOf[meta.Deletion](),
 		"cluster": kindOf[meta.Cluster](), "known-cluster": kindOf[meta.KnownCluster](), "presence": kindOf[meta.Presence](),
 		"tenant": kindOf[meta.Tenant](), "namespace": kindOf[meta.Namespace](), "properties": kindOf[meta.Properties](),
 		"listing": kindOf[meta.Listing](), "topic": kindOf[meta.Topic](), "wake": kindOf[meta.Wake](),
-		"ledger": kindOf[meta.Ledger](), "link": kindOf[meta.LogLink](), "floor": kindOf[meta.LogFloor](), "view": kindOf[meta.CompactedView](),
+		"ledger": kindOf[ledgerFields](), "link": kindOf[meta.LogLink](), "floor": kindOf[meta.LogFloor](), "view": kindOf[meta.CompactedView](),
 		"schemas": kindOf[meta.Schemas](), "schema": kindOf[meta.Schema](), "policies": kindOf[policy.Set](), "grants": kindOf[auth.Grants](),
 	}
 }
