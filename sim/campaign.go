@@ -81,7 +81,7 @@ func (c Campaign) launch(ctx context.Context, workers *sync.WaitGroup, jobs int,
 func (c Campaign) runSeed(seed uint64) (o outcome) {
 	run := Runner(TimedRun)
 	if c.RepeatEvery > 0 && seed/max(c.Shards, 1)%c.RepeatEvery == 0 {
-		run = run.Twice()
+		run = run.twice()
 	}
 	if c.SeedTimeout > 0 {
 		run = run.Within(c.SeedTimeout)

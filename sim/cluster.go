@@ -10,8 +10,8 @@ import (
 	"geminga/sim/world"
 )
 
-// ClientMachine is where a Cluster's producers, consumers and raw connections run.
-const ClientMachine = "client"
+// clientMachine is where a Cluster's producers, consumers and raw connections run.
+const clientMachine = "client"
 
 // TB is the part of testing.TB that a Cluster needs.
 type TB interface {
@@ -59,7 +59,7 @@ func NewCluster(t TB, options Options) *Cluster {
 	c.fleet = newFleet(w, shape.roster(), settings)
 	c.fleet.startAll()
 	c.Await("the servers are ready", c.fleet.allReady)
-	c.node = w.AddMachine(ClientMachine).Boot(nil)
+	c.node = w.AddMachine(clientMachine).Boot(nil)
 	c.makeClient()
 	return c
 }
@@ -133,7 +133,7 @@ func (c *Cluster) Await(what string, condition func() bool) {
 // Machine returns a server's machine, or the client's.
 func (c *Cluster) Machine(name string) *world.Machine {
 	c.t.Helper()
-	if name == ClientMachine {
+	if name == clientMachine {
 		return c.node.Machine()
 	}
 	return c.server(name).machine

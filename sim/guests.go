@@ -12,8 +12,8 @@ import (
 
 // Ways in which guests fail.
 const (
-	FailedInvariant = "invariant" // The check returned an error.
-	FailedSetup     = "setup"     // The setup or the feed did.
+	failedInvariant = "invariant" // The check returned an error.
+	failedSetup     = "setup"     // The setup or the feed did.
 )
 
 // GuestMark is for a guest to reach whenever it has news, so that a crash can find it at work.
@@ -109,14 +109,14 @@ func (g *guestRun) host(names roster) error {
 	if err := g.await("the servers to start", 0, g.fleet.allReady); err != nil {
 		return err
 	}
-	if err := g.await("the setup", 0, g.launch("setup", g.guests.Setup, FailedSetup)); err != nil || g.verdict != nil {
+	if err := g.await("the setup", 0, g.launch("setup", g.guests.Setup, failedSetup)); err != nil || g.verdict != nil {
 		return err
 	}
 	for i, name := range names.clients {
 		g.supervise(name, g.guests.Processes[i])
 	}
 	g.fleet.startAll()
-	fed := g.launch("feed", g.guests.Feed, FailedSetup)
+	fed := g.launch("feed", g.guests.Feed, failedSetup)
 	nemesis := startNemesis(g.fleet, g.plan.Incidents)
 	for _, incident := range g.plan.Incidents { // A trap springs only while the nemesis has work left.
 		nemesis.later(incident.At+Duration(triggerPatience), func() {})
@@ -135,7 +135,7 @@ func (g *guestRun) host(names roster) error {
 	if err := g.world.Run(g.guests.Settle); err != nil {
 		return err
 	}
-	return g.await("the check", 0, g.launch("check", g.guests.Check, FailedInvariant))
+	return g.await("the check", 0, g.launch("check", g.guests.Check, failedInvariant))
 }
 
 // launch runs a guest once, on a machine that no fault aims at, and returns a test for its end.

@@ -111,9 +111,9 @@ func actionKinds() (kinds []world.FaultKind) {
 	return kinds
 }
 
-// FaultKinds lists every kind that a result can count: those that plans inject, and those that
+// faultKinds lists every kind that a result can count: those that plans inject, and those that
 // follow from them or from a healthy network.
-func FaultKinds() []world.FaultKind {
+func faultKinds() []world.FaultKind {
 	return append(slices.Concat(injectedKinds(), actionKinds()),
 		world.SplitWrite, world.MergedWrite, world.FullBuffer, world.LostWrite, world.TornWrite,
 		world.LostDirectoryEntry, PowerLossOfAll, PausePastLease, CrashDuringRecovery, ClientCrash, CrashAtMark)

@@ -16,13 +16,13 @@ var markList string
 //go:embed released_marks.txt
 var releasedMarkList string
 
-// AllMarks returns the name of every Mark and Buggify site in package impl, sorted.
-func AllMarks() []string {
+// allMarks returns the name of every Mark and Buggify site in package impl, sorted.
+func allMarks() []string {
 	return strings.FieldsFunc(markList, func(r rune) bool { return r == '\n' })
 }
 
-// EndingMarks returns the marks of the steps by which a coordinator and a participant end a transaction.
-func EndingMarks() (marks []string) {
+// endingMarks returns the marks of the steps by which a coordinator and a participant end a transaction.
+func endingMarks() (marks []string) {
 	for _, end := range []string{"commit", "abort"} {
 		for _, step := range []string{"decided", "is durable", "reached a participant", "finished"} {
 			marks = append(marks, "coordinator: "+end+" "+step)
@@ -37,13 +37,13 @@ func EndingMarks() (marks []string) {
 // trapMarks lists what a seed's traps are drawn from. With transactions, about half of the draws are
 // steps of an ending. Without, none is wasted on a mark that only they can reach. Geo-replication draws its own.
 func trapMarks(transactions bool) []string {
-	all := slices.DeleteFunc(AllMarks(), isGeoMark)
+	all := slices.DeleteFunc(allMarks(), isGeoMark)
 	if transactions {
-		return append(all, slices.Repeat(EndingMarks(), len(all)/len(EndingMarks()))...)
+		return append(all, slices.Repeat(endingMarks(), len(all)/len(endingMarks()))...)
 	}
 	words := []string{"transaction", "coordinator", "participant", "enlistment", "decision", "claim"}
 	return slices.DeleteFunc(all, func(mark string) bool {
-		return slices.Contains(EndingMarks(), mark) || slices.ContainsFunc(words, func(word string) bool { return strings.Contains(mark, word) })
+		return slices.Contains(endingMarks(), mark) || slices.ContainsFunc(words, func(word string) bool { return strings.Contains(mark, word) })
 	})
 }
 
@@ -52,5 +52,5 @@ func isGeoMark(mark string) bool {
 }
 
 func geoMarks() []string {
-	return slices.DeleteFunc(AllMarks(), func(mark string) bool { return !isGeoMark(mark) })
+	return slices.DeleteFunc(allMarks(), func(mark string) bool { return !isGeoMark(mark) })
 }

@@ -49,7 +49,7 @@ func (p Plan) Validate() error {
 	if err := p.Workload.CheckReferences(); err != nil {
 		return fmt.Errorf("workload.%w", err)
 	}
-	names, marks := p.roster(), slices.Concat(AllMarks(), strings.Split(releasedMarkList, "\n"), []string{"", GuestMark})
+	names, marks := p.roster(), slices.Concat(allMarks(), strings.Split(releasedMarkList, "\n"), []string{"", GuestMark})
 	for i, incident := range p.Incidents {
 		if !slices.Contains(marks, incident.Mark) {
 			return fmt.Errorf("incidents[%d].mark: this build has no mark %q", i, incident.Mark)

@@ -44,9 +44,9 @@ func (r *Result) fail(failure Failure) {
 	r.Failures = append(r.Failures, failure)
 }
 
-// Injected counts the faults that had an effect, without those that merely follow from another or
+// injected counts the faults that had an effect, without those that merely follow from another or
 // from a healthy network.
-func (r Result) Injected() (count int) {
+func (r Result) injected() (count int) {
 	for _, kind := range append(injectedKinds(), actionKinds()...) {
 		count += r.Faults[kind]
 	}

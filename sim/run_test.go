@@ -70,9 +70,9 @@ func TestATrapCrashesWhoeverFirstReachesItsMark(t *testing.T) {
 }
 
 func TestTrapsAreSetOnEndingsOnlyWhereThereAreTransactions(t *testing.T) {
-	require.Subset(t, AllMarks(), EndingMarks())
-	require.Subset(t, append(trapMarks(true), geoMarks()...), AllMarks())
-	for _, mark := range EndingMarks() {
+	require.Subset(t, allMarks(), endingMarks())
+	require.Subset(t, append(trapMarks(true), geoMarks()...), allMarks())
+	for _, mark := range endingMarks() {
 		require.NotContains(t, trapMarks(false), mark)
 	}
 }

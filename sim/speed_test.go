@@ -28,8 +28,8 @@ func BenchmarkDefaultSeeds(b *testing.B) {
 	spent := max(cpuTime(b)-began, time.Nanosecond)
 	b.ReportMetric(float64(summary.Seeds())/spent.Seconds(), "seeds/cpu-s")
 	b.ReportMetric(float64(summary.simulated)/float64(spent), "×real-time")
-	b.ReportMetric(float64(summary.MedianOperations()), "median-operations")
-	b.ReportMetric(float64(summary.MedianFaults()), "median-faults")
+	b.ReportMetric(float64(summary.medianOperations()), "median-operations")
+	b.ReportMetric(float64(summary.medianFaults()), "median-faults")
 }
 
 func cpuTime(b *testing.B) time.Duration {

@@ -39,8 +39,8 @@ func (s *Summary) Add(r Result) {
 	s.simulated += time.Duration(r.SimulatedMS) * time.Millisecond
 	s.events += r.Events
 	s.exits += len(r.Exits)
-	s.operations, s.faults = append(s.operations, r.Operations), append(s.faults, r.Injected())
-	for _, kind := range FaultKinds() {
+	s.operations, s.faults = append(s.operations, r.Operations), append(s.faults, r.injected())
+	for _, kind := range faultKinds() {
 		s.fired[kind] += r.Faults[kind]
 	}
 	for _, name := range slices.Sorted(maps.Keys(r.Marks)) {
@@ -52,40 +52,40 @@ func (s *Summary) Add(r Result) {
 // Seeds counts the results so far.
 func (s *Summary) Seeds() int { return len(s.operations) }
 
-// MedianOperations is the confirmed client operations of the median seed.
-func (s *Summary) MedianOperations() int { return median(s.operations) }
+// medianOperations is the confirmed client operations of the median seed.
+func (s *Summary) medianOperations() int { return median(s.operations) }
 
-// MedianFaults is the injected faults that had an effect in the median seed.
-func (s *Summary) MedianFaults() int { return median(s.faults) }
+// medianFaults is the injected faults that had an effect in the median seed.
+func (s *Summary) medianFaults() int { return median(s.faults) }
 
 // Shortfall is an error if a campaign's median seed did too little for its passes to mean much. A few
 // seeds have no median to speak of.
 func (s *Summary) Shortfall() error {
 	const seedsMin, operations, faults = 50, 1000, 5
-	if s.Seeds() < seedsMin || s.MedianOperations() >= operations && s.MedianFaults() >= faults {
+	if s.Seeds() < seedsMin || s.medianOperations() >= operations && s.medianFaults() >= faults {
 		return nil
 	}
 	return fmt.Errorf("the median seed had %d confirmed operations and %d faults, and a campaign needs %d and %d",
-		s.MedianOperations(), s.MedianFaults(), operations, faults)
+		s.medianOperations(), s.medianFaults(), operations, faults)
 }
 
 // NeverFired lists the kinds of fault that had no effect in any seed.
 func (s *Summary) NeverFired() []world.FaultKind {
-	return slices.DeleteFunc(FaultKinds(), func(kind world.FaultKind) bool { return s.fired[kind] > 0 })
+	return slices.DeleteFunc(faultKinds(), func(kind world.FaultKind) bool { return s.fired[kind] > 0 })
 }
 
 // NeverReached lists the marks that no seed reached.
 func (s *Summary) NeverReached() []string {
-	return slices.DeleteFunc(AllMarks(), func(name string) bool { return s.reached[name] > 0 })
+	return slices.DeleteFunc(allMarks(), func(name string) bool { return s.reached[name] > 0 })
 }
 
-// NeverCrashedAt lists the marks that were reached, and at which no process died.
-func (s *Summary) NeverCrashedAt() []string {
-	return slices.DeleteFunc(AllMarks(), func(name string) bool { return s.reached[name] == 0 || s.crashes[name] > 0 })
+// neverCrashedAt lists the marks that were reached, and at which no process died.
+func (s *Summary) neverCrashedAt() []string {
+	return slices.DeleteFunc(allMarks(), func(name string) bool { return s.reached[name] == 0 || s.crashes[name] > 0 })
 }
 
 func (s *Summary) crashedAt() (items []string) {
-	for _, name := range AllMarks() {
+	for _, name := range allMarks() {
 		if s.crashes[name] > 0 {
 			items = append(items, fmt.Sprintf("%s %d", name, s.crashes[name]))
 		}
@@ -95,7 +95,7 @@ func (s *Summary) crashedAt() (items []string) {
 
 // rare lists the marks that at most one seed in a hundred reached, with the number of those seeds.
 func (s *Summary) rare() (items []string) {
-	for _, name := range AllMarks() {
+	for _, name := range allMarks() {
 		if seeds := s.reached[name]; seeds > 0 && seeds <= s.Seeds()/100 {
 			items = append(items, fmt.Sprintf("%s %d", name, seeds))
 		}
@@ -113,19 +113,19 @@ func median(values []int) int {
 // Text is the summary for a person, given the wall time that the campaign took.
 func (s *Summary) Text(wall time.Duration) string {
 	wall = max(wall, time.Millisecond)
-	marks, missed := len(AllMarks()), s.NeverReached()
+	marks, missed := len(allMarks()), s.NeverReached()
 	lines := []string{
 		s.seedRows(),
 		row("time", fmt.Sprintf("%v simulated in %v", s.simulated.Round(time.Second), wall.Round(10*time.Millisecond)),
 			fmt.Sprintf("%d times real time", s.simulated/wall), fmt.Sprintf("%d events", s.events)),
-		row("median seed", fmt.Sprintf("%d confirmed operations", s.MedianOperations()), fmt.Sprintf("%d injected faults", s.MedianFaults())),
+		row("median seed", fmt.Sprintf("%d confirmed operations", s.medianOperations()), fmt.Sprintf("%d injected faults", s.medianFaults())),
 		row("guarantees", texts(model.Guarantees())...),
-		row("faults fired", s.firedAmong(FaultKinds())...),
+		row("faults fired", s.firedAmong(faultKinds())...),
 		row("never fired", texts(s.NeverFired())...),
 		row("server exits", fmt.Sprintf("%d (gave up, and were restarted)", s.exits)),
 		row("marks", fmt.Sprintf("%d of %d reached", marks-len(missed), marks), fmt.Sprintf("a process crashed at %d", len(s.crashedAt()))),
 		markRows("crashed at", s.crashedAt()),
-		markRows("no crash at", s.NeverCrashedAt()),
+		markRows("no crash at", s.neverCrashedAt()),
 		markRows("rarely reached", s.rare()),
 		markRows("never reached", missed),
 	}
@@ -139,7 +139,7 @@ func (s *Summary) LiveText(wall time.Duration) string {
 	})
 	return s.seedRows() +
 		row("time", wall.Round(time.Second).String(), fmt.Sprintf("%d events", s.events)) +
-		row("median seed", fmt.Sprintf("%d confirmed operations", s.MedianOperations())) +
+		row("median seed", fmt.Sprintf("%d confirmed operations", s.medianOperations())) +
 		row("guarantees", texts(checked)...) +
 		row("actions", s.firedAmong(actionKinds())...)
 }

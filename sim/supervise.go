@@ -38,8 +38,8 @@ func (run Runner) Within(limit time.Duration) Runner {
 	}
 }
 
-// Twice runs a plan again, and fails it at the first event in which the two runs differ.
-func (run Runner) Twice() Runner {
+// twice runs a plan again, and fails it at the first event in which the two runs differ.
+func (run Runner) twice() Runner {
 	return func(plan Plan, options RunOptions) (Result, error) {
 		var first, second []world.Step
 		options.Steps = &first

@@ -24,7 +24,7 @@ func TestARunThatNeverEndsIsReported(t *testing.T) {
 func TestTwoRunsThatDifferAreReportedAtTheFirstDifference(t *testing.T) {
 	plan, err := NewPlan(1, "publish")
 	require.NoError(t, err)
-	result, err := Runner(Run).Twice()(plan, RunOptions{})
+	result, err := Runner(Run).twice()(plan, RunOptions{})
 	require.NoError(t, err)
 	require.True(t, result.OK, result.Failures)
 
@@ -35,7 +35,7 @@ func TestTwoRunsThatDifferAreReportedAtTheFirstDifference(t *testing.T) {
 		}
 		return Run(plan, options)
 	}
-	result, err = forgetful.Twice()(plan, RunOptions{})
+	result, err = forgetful.twice()(plan, RunOptions{})
 	require.NoError(t, err)
 	require.Equal(t, FailedNondeterministic, result.Failures[0].Guarantee)
 	require.Regexp(t, `agree for [1-9]\d+ events`, result.Failures[0].Evidence)

@@ -12,8 +12,8 @@ import (
 	"geminga/sim/world"
 )
 
-// VerificationVersion is the format of a saved Verification.
-const VerificationVersion = 1
+// verificationVersion is the format of a saved Verification.
+const verificationVersion = 1
 
 // Build names the binary that ran a campaign.
 type Build struct {
@@ -50,7 +50,7 @@ type VerifiedSeed struct {
 // NewVerification returns a report that has no results yet.
 func NewVerification(build Build, first, last uint64) *Verification {
 	return &Verification{
-		Version: VerificationVersion, Build: build, FirstSeed: first, LastSeed: last,
+		Version: verificationVersion, Build: build, FirstSeed: first, LastSeed: last,
 		Guarantees: model.Guarantees(), Faults: map[world.FaultKind]int{},
 	}
 }
@@ -59,9 +59,9 @@ func NewVerification(build Build, first, last uint64) *Verification {
 func (v *Verification) Add(r Result) {
 	v.Seeds = append(v.Seeds, VerifiedSeed{
 		Seed: r.Seed, OK: r.OK, TraceHash: r.TraceHash, SimulatedMS: r.SimulatedMS,
-		Operations: r.Operations, Faults: r.Injected(), Failures: r.Failures,
+		Operations: r.Operations, Faults: r.injected(), Failures: r.Failures,
 	})
-	for _, kind := range FaultKinds() {
+	for _, kind := range faultKinds() {
 		v.Faults[kind] += r.Faults[kind]
 	}
 }
@@ -70,8 +70,8 @@ func (v *Verification) Add(r Result) {
 func ParseVerification(data []byte) (*Verification, error) {
 	var v Verification
 	err := json.Unmarshal(bytes.TrimPrefix(data, []byte("\ufeff")), &v)
-	if v.Version != VerificationVersion && (err == nil || v.Version != 0) { // That explains any other mistake.
-		return nil, format.Refuse("the report", int64(v.Version), VerificationVersion)
+	if v.Version != verificationVersion && (err == nil || v.Version != 0) { // That explains any other mistake.
+		return nil, format.Refuse("the report", int64(v.Version), verificationVersion)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("not a verification report: %w", err)

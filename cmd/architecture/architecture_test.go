@@ -18,7 +18,7 @@ type rule func(p *packages.Package, report func(at token.Pos, problem string))
 
 func TestSourceFollowsTheRules(t *testing.T) {
 	all := source(t)
-	for name, check := range map[string]rule{"imports": checkImports, "determinism": checkDeterminism, "leaks": checkLeaks} {
+	for name, check := range map[string]rule{"imports": checkImports, "determinism": checkDeterminism, "leaks": checkLeaks, "exports": surveyExports(t, all).check} {
 		t.Run(name, func(t *testing.T) {
 			if found := violations(all, check); len(found) > 0 {
 				t.Error("\n" + strings.Join(found, "\n"))

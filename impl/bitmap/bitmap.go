@@ -12,8 +12,8 @@ import (
 	"geminga/impl/assert"
 )
 
-// ErrMalformed means that some bytes are not what Encode returns.
-var ErrMalformed = errors.New("the bitmap is malformed")
+// errMalformed means that some bytes are not what Encode returns.
+var errMalformed = errors.New("the bitmap is malformed")
 
 // Encode compresses a bitmap, and returns its stored form.
 func Encode(b *roaring64.Bitmap) []byte {
@@ -34,7 +34,7 @@ func Decode(into *roaring64.Bitmap, encoded []byte) error {
 		w.bucket()
 	}
 	if w.broken || len(w.rest) > 0 || into.UnmarshalBinary(encoded) != nil {
-		return ErrMalformed
+		return errMalformed
 	}
 	return nil
 }

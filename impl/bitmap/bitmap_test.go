@@ -41,7 +41,7 @@ func TestDamageIsRefusedOrLeavesASoundBitmap(t *testing.T) {
 	sound.AddRange(70_200, 70_300)
 	encoded := Encode(sound)
 	for at := range encoded {
-		require.ErrorIs(t, Decode(roaring64.New(), encoded[:at]), ErrMalformed)
+		require.ErrorIs(t, Decode(roaring64.New(), encoded[:at]), errMalformed)
 		for _, value := range []byte{0, 1, 0x7f, 0xff} {
 			damaged, got := bytes.Clone(encoded), roaring64.New()
 			if damaged[at] = value; Decode(got, damaged) == nil {

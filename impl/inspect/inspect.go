@@ -22,8 +22,8 @@ const cacheBytes = 64 << 20
 
 // Directories that there is nothing to say about.
 var (
-	ErrEmpty   = errors.New("it holds no data")
-	ErrForeign = errors.New("it is not a Geminga data directory")
+	errEmpty   = errors.New("it holds no data")
+	errForeign = errors.New("it is not a Geminga data directory")
 )
 
 // inspection is one pass over a directory.
@@ -80,11 +80,11 @@ func roleOf(path string) (Role, error) {
 	case slices.ContainsFunc(stored, segment.IsStoreFile):
 		return Bookie, nil
 	case slices.ContainsFunc(names, segment.IsStoreFile) && filepath.Base(path) == host.BookieDirName:
-		return "", fmt.Errorf("%w, but a part of one: name its parent", ErrForeign)
+		return "", fmt.Errorf("%w, but a part of one: name its parent", errForeign)
 	case len(names) == 0, err == nil && len(stored) == 0:
-		return "", ErrEmpty
+		return "", errEmpty
 	}
-	return "", fmt.Errorf("%w: it has no %s, and no bookie's files in %s", ErrForeign, host.MetadataFileName, host.BookieDirName)
+	return "", fmt.Errorf("%w: it has no %s, and no bookie's files in %s", errForeign, host.MetadataFileName, host.BookieDirName)
 }
 
 func namesIn(path string) (names []string, err error) {

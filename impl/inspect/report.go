@@ -7,8 +7,8 @@ import (
 	"geminga/impl/policy"
 )
 
-// ReportVersion is the format of a Report as JSON. It stays as it is when fields are added.
-const ReportVersion = 1
+// reportVersion is the format of a Report as JSON. It stays as it is when fields are added.
+const reportVersion = 1
 
 // Role says which kind of server a directory belongs to.
 type Role string
@@ -140,7 +140,7 @@ type Transaction struct {
 // newReport has no nil list, which JSON would show as null.
 func newReport(directory string) *Report {
 	return &Report{
-		Version: ReportVersion, Directory: directory, Formats: map[string]int{},
+		Version: reportVersion, Directory: directory, Formats: map[string]int{},
 		Segments: []Segment{}, Ledgers: []Ledger{}, Namespaces: []Namespace{}, Topics: []Topic{}, Schemas: []Schema{},
 		Transactions: Transactions{Unfinished: []Transaction{}}, Problems: []Problem{},
 	}

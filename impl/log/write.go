@@ -57,9 +57,6 @@ func (l *Log) Seal(t *env.Task) {
 	}
 }
 
-// Sealed reports whether no ledger is open or about to be.
-func (l *Log) Sealed() bool { return l.writing.writer == nil && !l.writing.rolling }
-
 // roll replaces full ledgers. Appends wait in the tail until the next one is on the durable list.
 func (l *Log) roll(t *env.Task) {
 	for l.needsRoll() {

@@ -12,10 +12,10 @@ import (
 )
 
 const (
-	// VersionsMax bounds the versions that a topic has at one time, and so the record that lists them.
-	VersionsMax = 1000
-	// HistoryBytesMax bounds their size together.
-	HistoryBytesMax = 16 << 20
+	// versionsMax bounds the versions that a topic has at one time, and so the record that lists them.
+	versionsMax = 1000
+	// historyBytesMax bounds their size together.
+	historyBytesMax = 16 << 20
 
 	sweepRecordsMax = 100 // In one transaction.
 )
@@ -95,8 +95,8 @@ func (h *History) read(t *env.Task, number wire.SchemaVersion) (Version, error) 
 func (h *History) Add(t *env.Task, s *Parsed, with env.Txn) (wire.SchemaVersion, error) {
 	head := h.head
 	head.Next, head.Bytes, head.Digests = head.Next+1, head.Bytes+Size(s.source), append(slices.Clip(head.Digests), s.digest)
-	if len(head.Digests) > VersionsMax || head.Bytes > HistoryBytesMax {
-		return wire.NoSchemaVersion, fmt.Errorf("%w: a topic keeps at most %d versions, of %d bytes together", ErrIncompatible, VersionsMax, HistoryBytesMax)
+	if len(head.Digests) > versionsMax || head.Bytes > historyBytesMax {
+		return wire.NoSchemaVersion, fmt.Errorf("%w: a topic keeps at most %d versions, of %d bytes together", ErrIncompatible, versionsMax, historyBytesMax)
 	}
 	record := meta.Schema{Type: int32(s.source.Type), Definition: s.source.Definition, Properties: s.source.Properties, Created: h.env.Wall()}
 	if err := h.commit(t, head, with.If, append(slices.Clip(with.Then), meta.Put(h.key.SchemaKey(h.head.Next), record))); err != nil {

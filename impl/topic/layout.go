@@ -6,8 +6,8 @@ import (
 	"geminga/impl/wire"
 )
 
-// AckedRangesMax bounds the ranges that describe one cursor.
-const AckedRangesMax = 1000
+// ackedRangesMax bounds the ranges that describe one cursor.
+const ackedRangesMax = 1000
 
 // Layout is how a topic is stored. It shares nothing that changes.
 type Layout struct {
@@ -55,7 +55,7 @@ func (tp *Topic) Layout() Layout {
 			stands.Read = s.idBefore(read)
 			stands.Read.Entry++
 		}
-		for _, run := range s.Cursor.AckedRuns(AckedRangesMax) {
+		for _, run := range s.Cursor.AckedRuns(ackedRangesMax) {
 			stands.Acked = append(stands.Acked, AckedRange{After: s.idBefore(run.First), Through: s.idBefore(run.Last + 1)})
 		}
 		layout.Cursors = append(layout.Cursors, stands)

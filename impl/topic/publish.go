@@ -43,14 +43,14 @@ type pendingSend struct {
 
 // Publish appends one entry, whose payload the caller has verified. The outcome goes to the peer,
 // and for a duplicate it may do so during the call. After an error there is none and, unless
-// that is ErrNotEnlisted, the caller must publish nothing more through this attachment.
+// that is errNotEnlisted, the caller must publish nothing more through this attachment.
 func (p *Producer) Publish(send *wire.Send, payload *wire.Payload, metadata *wire.Metadata, heldBytes int) error {
 	tp := p.topic
 	if !p.attached || p.cut || tp.unloading {
 		return ErrNotTaking
 	}
 	if send.HasTxn && !p.TakesPartIn(send.Txn) {
-		return ErrNotEnlisted
+		return errNotEnlisted
 	}
 	tp.publishing.Spend(metadata.Messages, payload.ChecksummedBytes())
 	header := tp.nextHeader(send, metadata)

@@ -9,8 +9,8 @@ import (
 	"geminga/impl/wire/pb"
 )
 
-// ErrNotEnlisted means that the send must wait for Enlist, and so must the producer's later ones.
-var ErrNotEnlisted = errors.New("the topic is not enlisted in the transaction")
+// errNotEnlisted means that the send must wait for Enlist, and so must the producer's later ones.
+var errNotEnlisted = errors.New("the topic is not enlisted in the transaction")
 
 // Coordinators is the way to transaction coordinators, wherever they are served.
 type Coordinators interface {

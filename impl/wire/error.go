@@ -10,8 +10,8 @@ import (
 var (
 	// ErrMalformed means that bytes do not follow the protocol.
 	ErrMalformed = errors.New("malformed")
-	// ErrFrameTooLarge means that a frame announced a size above the limit.
-	ErrFrameTooLarge = errors.New("frame too large")
+	// errFrameTooLarge means that a frame announced a size above the limit.
+	errFrameTooLarge = errors.New("frame too large")
 	// ErrChecksum means that a payload is not what its producer wrote.
 	ErrChecksum = errors.New("payload checksum mismatch")
 )

@@ -141,7 +141,7 @@ func (f *Framer) frameBytes(head []byte) (int, error) {
 	}
 	size := int64(binary.BigEndian.Uint32(head)) + sizeBytes
 	if size > int64(limit) {
-		return 0, fmt.Errorf("%w: %d bytes, and the limit is %d", ErrFrameTooLarge, size, limit)
+		return 0, fmt.Errorf("%w: %d bytes, and the limit is %d", errFrameTooLarge, size, limit)
 	}
 	return int(size), nil
 }

@@ -14,8 +14,8 @@ const (
 	DefaultNamespace = "public/default"
 	// NamespacePartBytesMax bounds the name of a tenant, and of a namespace within it.
 	NamespacePartBytesMax = 255
-	// LocalNameBytesMax bounds the last part of a topic's name, without any partition suffix.
-	LocalNameBytesMax = 1024
+	// localNameBytesMax bounds the last part of a topic's name, without any partition suffix.
+	localNameBytesMax = 1024
 
 	persistentScheme    = "persistent://"
 	nonPersistentScheme = "non-persistent://"
@@ -68,8 +68,8 @@ func topicDefect(scheme string, parts []string) string {
 	if IsDotSegment(parts[0]) || IsDotSegment(parts[1]) || IsDotSegment(base) {
 		return "no part may be . or .., which a URL cannot hold"
 	}
-	if strings.TrimSpace(base) == "" || len(base) > LocalNameBytesMax {
-		return "its last part must not be blank, or longer than " + strconv.Itoa(LocalNameBytesMax) + " bytes"
+	if strings.TrimSpace(base) == "" || len(base) > localNameBytesMax {
+		return "its last part must not be blank, or longer than " + strconv.Itoa(localNameBytesMax) + " bytes"
 	}
 	if !utf8.ValidString(base) || strings.ContainsFunc(base, unicode.IsControl) {
 		return "it must be UTF-8 without control characters"

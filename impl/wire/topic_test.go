@@ -42,7 +42,7 @@ func TestInvalidTopicNames(t *testing.T) {
 	for _, text := range []string{
 		"", " ", "a/t", "a/b/", "/b/t", "a//t", "a/b/c/t", "http://a/b/t", "persistent://t", "a b/c/t", "é/c/t", "t\n", "t\xff",
 		".", "..", "..-partition-0", "../b/t", "a/./t",
-		"-partition-0", strings.Repeat("t", LocalNameBytesMax+1), strings.Repeat("a", NamespacePartBytesMax+1) + "/b/t",
+		"-partition-0", strings.Repeat("t", localNameBytesMax+1), strings.Repeat("a", NamespacePartBytesMax+1) + "/b/t",
 	} {
 		_, err := ParseTopic(text)
 		require.True(t, HasCode(err, pb.ServerError_InvalidTopicName), "%q", text)

@@ -112,7 +112,7 @@ func TestFramerCopiesOnlyASplitFrameAndReleasesALargeOne(t *testing.T) {
 
 func TestFramerRefusesAnOversizedFrameByItsHeader(t *testing.T) {
 	ping := AppendCommand(nil, &pb.CommandPing{})
-	for limit, want := range map[int]error{len(ping): nil, len(ping) - 1: ErrFrameTooLarge} {
+	for limit, want := range map[int]error{len(ping): nil, len(ping) - 1: errFrameTooLarge} {
 		framer := Framer{FrameBytesMax: limit}
 		framer.Feed(ping[:sizeBytes])
 		_, _, err := framer.Next()

@@ -87,7 +87,7 @@ func (p *program) publish(to wire.Topic, partitions int) {
 		if !r.Failed(producer.SendWhenRoom(r.Task, client.Outgoing{Key: l.key()}, func(receipt client.Receipt, err error) {
 			if p.outcomes, unanswered = p.outcomes-1, unanswered-1; !r.Failed(err) {
 				p.awaited = append(p.awaited, l)
-				r.require(partitions == 0 || int(receipt.Partition) == partitionOf(l.key(), partitions), WrongAnswer, "letter %d went to %v", l, receipt.MessageID())
+				r.require(partitions == 0 || int(receipt.Partition) == partitionOf(l.key(), partitions), wrongAnswer, "letter %d went to %v", l, receipt.MessageID())
 			}
 		})) {
 			unanswered++
@@ -95,7 +95,7 @@ func (p *program) publish(to wire.Topic, partitions int) {
 		r.Task.Sleep(pick(r, 0, 0, tick))
 	}
 	r.Failed(producer.Flush(r.Task))
-	r.require(unanswered == 0 && p.outcomes == 0, WrongAnswer, "after a flush %d sends had no outcome, and the interceptor had seen %d too many", unanswered, p.outcomes)
+	r.require(unanswered == 0 && p.outcomes == 0, wrongAnswer, "after a flush %d sends had no outcome, and the interceptor had seen %d too many", unanswered, p.outcomes)
 	r.Failed(producer.Close(r.Task))
 }
 
@@ -120,17 +120,17 @@ func (p *program) process() {
 
 // take gives up on every fifth letter, if there is somewhere for it to go.
 func (p *program) take(l letter, message client.Message) {
-	p.require(property(message, stampProperty) != "", WrongAnswer, "letter %d passed the interceptor by", l)
+	p.require(property(message, stampProperty) != "", wrongAnswer, "letter %d passed the interceptor by", l)
 	var restored client.MessageID
 	saved, err := message.MessageID().MarshalBinary()
-	p.require(err == nil && restored.UnmarshalBinary(saved) == nil && restored == message.MessageID(), WrongAnswer, "%v was restored as %v", message.MessageID(), restored)
+	p.require(err == nil && restored.UnmarshalBinary(saved) == nil && restored == message.MessageID(), wrongAnswer, "%v was restored as %v", message.MessageID(), restored)
 	switch before := p.acks; {
 	case p.options.Type == client.Failover:
 		p.consumer.AckCumulative(message, nil)
 		p.settle(l)
 	case l%5 != 0:
 		p.consumer.Ack(message, nil)
-		p.require(p.acks == before+1, WrongAnswer, "the interceptor saw %d acks of letter %d", p.acks-before, l)
+		p.require(p.acks == before+1, wrongAnswer, "the interceptor saw %d acks of letter %d", p.acks-before, l)
 		p.settle(l)
 	case l%10 == 0: // The others are left to the ack timeout.
 		p.consumer.Nack(message)

@@ -59,7 +59,7 @@ func (c *cataloguer) round() {
 	c.Doing = "listing by a pattern"
 	if answer := watcher.ask(&pb.CommandGetTopicsOfNamespace{RequestId: watcher.nextRequest(), Namespace: new(string(c.namespace)), TopicsPattern: &pattern}); answer != nil {
 		got := answer.GetGetTopicsOfNamespaceResponse().GetTopics()
-		c.require(refused(answer) || slices.Equal(got, want), WrongAnswer, "%s matched %v, and not %v", pattern, got, want)
+		c.require(refused(answer) || slices.Equal(got, want), wrongAnswer, "%s matched %v, and not %v", pattern, got, want)
 	}
 	watcher.ask(&pb.CommandWatchTopicListClose{RequestId: watcher.nextRequest(), WatcherId: new(uint64(1))})
 }
@@ -104,7 +104,7 @@ func (c *cataloguer) verify(name wire.Topic, want listing) {
 	names := query(c.runner, "listing its topics", func(t *env.Task, a *broker.Admin) ([]string, error) {
 		return a.Topics(t, c.namespace, broker.AllDomains)
 	})
-	c.require(slices.Equal(names, c.names(len(c.shelf))), WrongAnswer, "they are [%s], and should be %v", strings.Join(names, " "), c.names(len(c.shelf)))
+	c.require(slices.Equal(names, c.names(len(c.shelf))), wrongAnswer, "they are [%s], and should be %v", strings.Join(names, " "), c.names(len(c.shelf)))
 	var got listing
 	got.exists = c.admin("describing "+name.String(), func(t *env.Task, a *broker.Admin) error {
 		described, err := a.Describe(t, name, false)
@@ -115,5 +115,5 @@ func (c *cataloguer) verify(name wire.Topic, want listing) {
 		got.partitions, got.ttl = described.Partitions, policies.Own.Over(policy.Effective{}).TTL
 		return err
 	}, broker.ErrNotFound)
-	c.require(got == want, WrongAnswer, "it is %+v, and should be %+v", got, want)
+	c.require(got == want, wrongAnswer, "it is %+v, and should be %+v", got, want)
 }

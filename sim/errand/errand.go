@@ -17,8 +17,8 @@ import (
 	"geminga/sim/workload"
 )
 
-// WrongAnswer names the failure of a request that no guarantee speaks of, such as a listing.
-const WrongAnswer model.Guarantee = "wrong-answer"
+// wrongAnswer names the failure of a request that no guarantee speaks of, such as a listing.
+const wrongAnswer model.Guarantee = "wrong-answer"
 
 const tick = cast.Tick
 

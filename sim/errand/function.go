@@ -75,7 +75,7 @@ func (f *foreman) prepare() {
 	}
 	if r.chance(20) {
 		f.config.Guarantee = pick(r, function.AtLeastOnce, function.AtMostOnce)
-		r.require(f.config.Validate() != nil, WrongAnswer, "state was allowed %s", f.config.Guarantee)
+		r.require(f.config.Validate() != nil, wrongAnswer, "state was allowed %s", f.config.Guarantee)
 		f.config.Stateful = false
 	}
 	r.createTopic(f.input, f.partitions)
@@ -109,7 +109,7 @@ func (f *foreman) setPolicies(topic wire.Topic, change func(*policy.Set)) {
 func (f *foreman) send(count int) {
 	for range count {
 		err := pick(f.runner, f.senders...).Send(f.nextLetter().outgoing(), nil) // It is resent until it is stored.
-		f.require(err == nil, WrongAnswer, "a letter was not taken: %v", err)
+		f.require(err == nil, wrongAnswer, "a letter was not taken: %v", err)
 	}
 }
 
@@ -130,7 +130,7 @@ func (f *foreman) staff() {
 		})
 		var err error
 		w.instance, err = function.New(w.env, connection, f.config, (&clerk{foreman: f}).handle)
-		f.require(err == nil, WrongAnswer, "the function was refused: %v", err)
+		f.require(err == nil, wrongAnswer, "the function was refused: %v", err)
 		w.onMark = func(name string) { f.spring(w, name) }
 		f.workers[i] = w
 	}
@@ -239,7 +239,7 @@ func (c *clerk) handle(t *env.Task, call *function.Call) error {
 		count, errs[0] = call.Add("count of "+string(m.Key), 1)
 		before, errs[1] = call.Get("last of " + string(m.Key))
 		errs[2] = call.Put("last of "+string(m.Key), l.memory())
-		c.require(errors.Join(errs[:]...) == nil, WrongAnswer, "the state refused letter %d: %v", l, errs)
+		c.require(errors.Join(errs[:]...) == nil, wrongAnswer, "the state refused letter %d: %v", l, errs)
 	}
 	value := []byte(tallyOf(m, count, before))
 	var err error
@@ -248,7 +248,7 @@ func (c *clerk) handle(t *env.Task, call *function.Call) error {
 	} else {
 		err = call.Emit(function.Result{Topic: c.output.String(), Key: m.Key, Value: value, Properties: m.Properties, EventTime: m.EventTime})
 	}
-	if c.require(err == nil, WrongAnswer, "the result of letter %d was refused: %v", l, err); l.poisonous() {
+	if c.require(err == nil, wrongAnswer, "the result of letter %d was refused: %v", l, err); l.poisonous() {
 		return call.Emit(function.Result{Topic: c.input.String()})
 	}
 	if l%7 == 0 && !c.stumbled {

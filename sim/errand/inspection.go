@@ -21,7 +21,7 @@ import (
 // inspect is an operator who reads the figures of the workload's topics, and makes some mistakes.
 func (r *runner) inspect() {
 	seen := query(r, "observing a broker", func(t *env.Task, a *broker.Admin) (broker.Observation, error) { return a.Observe(t, true), nil })
-	r.require(seen.PendingPublishBytes >= 0 && len(seen.Topics) <= seen.LoadedTopics, WrongAnswer, "it says %+v", seen)
+	r.require(seen.PendingPublishBytes >= 0 && len(seen.Topics) <= seen.LoadedTopics, wrongAnswer, "it says %+v", seen)
 	for _, loaded := range seen.Topics {
 		r.checkStats(loaded.Name, &loaded.Stats)
 	}
@@ -33,9 +33,9 @@ func (r *runner) inspect() {
 	owner := query(r, "looking a coordinator up", func(t *env.Task, a *broker.Admin) (string, error) {
 		return a.LookupCoordinator(t, uint64(a.Coordinators(t)-1))
 	})
-	r.require(owner != "", WrongAnswer, "it has no address")
+	r.require(owner != "", wrongAnswer, "it has no address")
 	brokers := query(r, "listing the brokers", func(t *env.Task, a *broker.Admin) ([]meta.Presence, error) { return a.Brokers(t) })
-	r.require(!slices.ContainsFunc(brokers, func(b meta.Presence) bool { return b.Address == "" }), WrongAnswer, "one of %v has no address", brokers)
+	r.require(!slices.ContainsFunc(brokers, func(b meta.Presence) bool { return b.Address == "" }), wrongAnswer, "one of %v has no address", brokers)
 	r.createTopic(r.topic("plain"), 0)
 	r.createTopic(r.topic("wide"), 2)
 	for range 4 {
@@ -45,7 +45,7 @@ func (r *runner) inspect() {
 	policies := query(r, "reading its policies", func(t *env.Task, a *broker.Admin) (broker.Policies, error) {
 		return a.NamespacePolicies(t, r.namespace)
 	})
-	r.require(policies.Own == policy.Set{}, WrongAnswer, "a change that was refused left %+v", policies.Own)
+	r.require(policies.Own == policy.Set{}, wrongAnswer, "a change that was refused left %+v", policies.Own)
 }
 
 // askForStats makes one attempt, since the topic may not exist yet.
@@ -90,17 +90,17 @@ func (r *runner) entry(name wire.Topic, id wire.MessageID) (payload wire.Payload
 }
 
 func (r *runner) checkStats(name wire.Topic, stats *topic.Stats) {
-	r.require(min(stats.BacklogBytes, stats.HiddenEntries) >= 0 && stats.BacklogBytes <= stats.StorageBytes, WrongAnswer,
+	r.require(min(stats.BacklogBytes, stats.HiddenEntries) >= 0 && stats.BacklogBytes <= stats.StorageBytes, wrongAnswer,
 		"%s stores %d bytes, with a backlog of %d and %d hidden entries", name, stats.StorageBytes, stats.BacklogBytes, stats.HiddenEntries)
 	alone := slices.ContainsFunc(stats.Producers, func(p topic.ProducerStats) bool { return p.AccessMode != pb.ProducerAccessMode_Shared })
-	r.require(!alone || len(stats.Producers) == 1, WrongAnswer, "an exclusive producer of %s has company: %+v", name, stats.Producers)
+	r.require(!alone || len(stats.Producers) == 1, wrongAnswer, "an exclusive producer of %s has company: %+v", name, stats.Producers)
 	for i := range stats.Subscriptions {
 		s := &stats.Subscriptions[i]
-		r.require(min(s.BacklogEntries, s.BacklogBytes, s.DelayedEntries, s.Unacked) >= 0, WrongAnswer, "a figure of %s is negative: %+v", name, s)
+		r.require(min(s.BacklogEntries, s.BacklogBytes, s.DelayedEntries, s.Unacked) >= 0, wrongAnswer, "a figure of %s is negative: %+v", name, s)
 		r.require(s.Type != pb.CommandSubscribe_Exclusive || len(s.Consumers) <= 1, model.Exclusive, "%s has two consumers on %+v", name, s)
 		var ranges []dispatch.Range
 		for j := range s.Consumers {
-			r.require(s.Consumers[j].Unacked >= 0, WrongAnswer, "a consumer of %s holds less than nothing: %+v", name, s)
+			r.require(s.Consumers[j].Unacked >= 0, wrongAnswer, "a consumer of %s holds less than nothing: %+v", name, s)
 			ranges = append(ranges, s.Consumers[j].Ranges...)
 		}
 		slices.SortFunc(ranges, func(a, b dispatch.Range) int { return cmp.Compare(a.First, b.First) })
@@ -113,7 +113,7 @@ func (r *runner) checkStats(name wire.Topic, stats *topic.Stats) {
 // refusedAs persists with a call that must never succeed, until it is refused in the right way.
 func (r *runner) refusedAs(kind error, what string, call cast.Call) {
 	err := r.Persist("waiting for the refusal of "+what, func() error { return r.site.Ask(r.Task, call) }, kind)
-	r.require(errors.Is(err, kind), WrongAnswer, "it succeeded")
+	r.require(errors.Is(err, kind), wrongAnswer, "it succeeded")
 }
 
 type mistake struct {

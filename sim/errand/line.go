@@ -128,7 +128,7 @@ func (l *line) OnData(data []byte) {
 		if err == nil {
 			command, err = frame.Decode()
 		}
-		l.require(err == nil, WrongAnswer, "the broker sent something that is no command: %v", err)
+		l.require(err == nil, wrongAnswer, "the broker sent something that is no command: %v", err)
 		switch {
 		case err != nil:
 			l.OnClosed(err)

@@ -79,7 +79,7 @@ func (a *arbiter) overrule(id wire.TxnID) error {
 		return admin.UnfinishedTxns(t, id, 1)
 	})
 	err := a.site.Ask(a.Task, func(t *env.Task, admin *broker.Admin) error { return admin.AbortTxn(t, id) })
-	a.require(err != nil || len(listed) == 1 && listed[0].ID == id, WrongAnswer, "%v could be aborted, after the list of the unfinished was %v", id, listed)
+	a.require(err != nil || len(listed) == 1 && listed[0].ID == id, wrongAnswer, "%v could be aborted, after the list of the unfinished was %v", id, listed)
 	return err
 }
 

@@ -73,10 +73,10 @@ func (w *warden) tryLimits(name wire.Topic) {
 	c := w.connect()
 	defer c.Close()
 	l, _, ok := w.post(w.router(c, client.ProducerOptions{Topic: name.String()}), nil)
-	w.require(!ok, WrongAnswer, "letter %d was confirmed, though it is above the topic's maxMessageSize", l)
+	w.require(!ok, wrongAnswer, "letter %d was confirmed, though it is above the topic's maxMessageSize", l)
 	w.Doing = "asking for a subscription too many"
 	_, err := c.SubscribeAll(w.Task, client.Sources{}, client.ConsumerOptions{Topic: name.String(), Subscription: "surplus"})
-	w.require(err != nil, WrongAnswer, "a second subscription was made, where one is allowed")
+	w.require(err != nil, wrongAnswer, "a second subscription was made, where one is allowed")
 }
 
 func (w *warden) abandon(name wire.Topic, inactive *policy.InactiveTopics) {

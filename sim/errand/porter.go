@@ -37,7 +37,7 @@ func (r *runner) guardGate() {
 	}
 	inside, answer := p.knock(action)
 	defer inside.scope.Close()
-	r.require(answer.GetError().GetError() != pb.ServerError_AuthorizationError, WrongAnswer, "its grant was not honoured")
+	r.require(answer.GetError().GetError() != pb.ServerError_AuthorizationError, wrongAnswer, "its grant was not honoured")
 
 	reserves := action == auth.Consume && r.chance(50)
 	if reserves {
@@ -98,7 +98,7 @@ func (p porter) outliveToken() {
 		p.Doing = "looking its topic up"
 		_, err := c.Partitions(p.Task, p.gate.String())
 		p.Failed(err)
-		p.require(!wire.HasCode(err, pb.ServerError_AuthorizationError), WrongAnswer, "its grant was not honoured: %v", err)
+		p.require(!wire.HasCode(err, pb.ServerError_AuthorizationError), wrongAnswer, "its grant was not honoured: %v", err)
 		p.Pause(life)
 	}
 }

@@ -108,7 +108,7 @@ func (g *rogue) badRequest() proto.Message {
 func (g *rogue) askAmiss() {
 	command := g.badRequest()
 	g.Doing = fmt.Sprintf("waiting for the refusal of a %T", command)
-	g.require(!g.granted(command), WrongAnswer, "%.300v was granted", command)
+	g.require(!g.granted(command), wrongAnswer, "%.300v was granted", command)
 }
 
 // askAside asks for what our client never does. Any answer will do, but there must be one.
@@ -198,7 +198,7 @@ func (g *rogue) expectHangUp(what string, frame []byte) {
 	before := g.pings
 	g.write(frame)
 	g.ping()
-	g.require(!g.await(func() bool { return g.pongs > before }), WrongAnswer, "a later ping was answered")
+	g.require(!g.await(func() bool { return g.pongs > before }), wrongAnswer, "a later ping was answered")
 }
 
 // garble changes a byte of a frame's command. The result may mean anything, or nothing.

@@ -143,7 +143,7 @@ func (g *registrar) learn(number wire.SchemaVersion, s specimen) {
 
 func (g *registrar) recognise(s *wire.Schema) specimen {
 	found, known := g.specimens[textOf(s)]
-	g.require(known, WrongAnswer, "nobody offered the schema %q", textOf(s))
+	g.require(known, wrongAnswer, "nobody offered the schema %q", textOf(s))
 	return found
 }
 
@@ -154,7 +154,7 @@ func (g *registrar) versions(name wire.Topic) []schema.Version {
 // audit compares what the bidders were told with what the topic has, and returns one of those.
 func (g *registrar) audit(name wire.Topic, bids []bid) (kept specimen, found bool) {
 	versions, numbers := g.versions(name), map[specimen]wire.SchemaVersion{}
-	g.require(len(versions) > 0, WrongAnswer, "the topic has no schema after the bids %v", bids)
+	g.require(len(versions) > 0, wrongAnswer, "the topic has no schema after the bids %v", bids)
 	for i, version := range versions {
 		s := g.recognise(&version.Schema)
 		_, repeated := numbers[s]
@@ -251,6 +251,6 @@ func (g *registrar) forget(name wire.Topic, bids []bid) {
 		g.require(b.number < 0 || !g.admin("fetching a deleted schema", func(t *env.Task, a *broker.Admin) error {
 			_, err := a.Schema(t, name, b.number)
 			return err
-		}, broker.ErrNotFound), WrongAnswer, "version %d outlived its deletion", b.number)
+		}, broker.ErrNotFound), wrongAnswer, "version %d outlived its deletion", b.number)
 	}
 }

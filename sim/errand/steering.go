@@ -172,11 +172,11 @@ func (h *helm) survey() {
 		return err
 	})
 	want := h.ids[len(h.ids)-1]
-	h.require(first == h.ids[0] && last.ID == want && newest.ID == want && layout.Last == want && layout.Added == int64(len(h.ids)), WrongAnswer,
+	h.require(first == h.ids[0] && last.ID == want && newest.ID == want && layout.Last == want && layout.Added == int64(len(h.ids)), wrongAnswer,
 		"it holds %v, but the first is %v, the last %v or %v, and the layout %+v", h.ids, first, last.ID, newest.ID, layout)
 	for i := range stats.Subscriptions {
 		s := &stats.Subscriptions[i]
-		h.require(s.Oldest > 0 == (s.BacklogEntries > 0), WrongAnswer, "a backlog of %d dates from %d", s.BacklogEntries, s.Oldest)
+		h.require(s.Oldest > 0 == (s.BacklogEntries > 0), wrongAnswer, "a backlog of %d dates from %d", s.BacklogEntries, s.Oldest)
 	}
 }
 
@@ -186,7 +186,7 @@ func (h *helm) dismantle() {
 		return a.SetSubscriptionProperties(t, h.subject, steered, properties)
 	})
 	got := h.subscription(steered).Properties
-	h.require(maps.Equal(got, properties), WrongAnswer, "its properties are %v", got)
+	h.require(maps.Equal(got, properties), wrongAnswer, "its properties are %v", got)
 	h.do("unsubscribing a bundle", func(t *env.Task, a *broker.Admin) error {
 		bundle, err := a.BundleOf(t, h.subject)
 		if err != nil {
@@ -197,6 +197,6 @@ func (h *helm) dismantle() {
 	h.require(h.subscription(steered).Name == "", model.Cursor, "a subscription is back after its deletion")
 	h.do("truncating", func(t *env.Task, a *broker.Admin) error { return a.Truncate(t, h.subject) })
 	id, found := h.peek("", 1)
-	h.require(!found, WrongAnswer, "%v is left after a truncation", id)
+	h.require(!found, wrongAnswer, "%v is left after a truncation", id)
 	h.deleteTopic(h.subject)
 }

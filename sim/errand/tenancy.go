@@ -21,7 +21,7 @@ func (r *runner) keepHouse() {
 	left := query(r, "listing tenants and clusters", func(t *env.Task, a *broker.Admin) ([]string, error) {
 		return append(a.Tenants(t), a.Clusters(t)...), nil
 	})
-	r.require(slices.Contains(left, "public") && !slices.Contains(left, r.name), WrongAnswer, "they are %v", left)
+	r.require(slices.Contains(left, "public") && !slices.Contains(left, r.name), wrongAnswer, "they are %v", left)
 	r.refusedAs(broker.ErrNotFound, "a deleted tenant's namespace", func(t *env.Task, a *broker.Admin) error {
 		_, err := a.NamespaceProperties(t, home)
 		return err
@@ -39,7 +39,7 @@ func (r *runner) foundTenant(home meta.NamespaceName) {
 	r.admin("creating a cluster", func(t task, a admin) error { return a.CreateCluster(t, r.name, meta.KnownCluster{}) }, broker.ErrExists)
 	r.admin("updating a cluster", func(t task, a admin) error { return a.UpdateCluster(t, r.name, remote) })
 	known := query(r, "reading a cluster", func(t task, a admin) (meta.KnownCluster, error) { return a.Cluster(t, r.name) })
-	r.require(known.ServiceURL == remote.ServiceURL, WrongAnswer, "it is %+v", known)
+	r.require(known.ServiceURL == remote.ServiceURL, wrongAnswer, "it is %+v", known)
 	r.admin("creating a tenant", func(t task, a admin) error { return a.CreateTenant(t, r.name, elsewhere) }, broker.ErrExists)
 	r.refusedAs(broker.ErrInvalid, "a namespace where its tenant is not allowed", createHome)
 	r.admin("updating a tenant", func(t task, a admin) error {
@@ -64,11 +64,11 @@ func (r *runner) label(home meta.NamespaceName) {
 	r.admin("labelling a topic", func(t *env.Task, a *broker.Admin) error { return a.ChangeTopicProperties(t, name, add) })
 	got := query(r, "reading properties", func(t *env.Task, a *broker.Admin) (map[string]string, error) { return a.NamespaceProperties(t, home) })
 	described := query(r, "describing a topic", func(t *env.Task, a *broker.Admin) (broker.TopicDescription, error) { return a.Describe(t, name, false) })
-	r.require(maps.Equal(got, want) && maps.Equal(described.Properties, want), WrongAnswer, "they are %v and %v, not %v", got, described.Properties, want)
+	r.require(maps.Equal(got, want) && maps.Equal(described.Properties, want), wrongAnswer, "they are %v and %v, not %v", got, described.Properties, want)
 	listed := query(r, "listing partitioned topics", func(t *env.Task, a *broker.Admin) ([]string, error) {
 		return a.PartitionedTopics(t, home, broker.Persistent)
 	})
-	r.require(slices.Equal(listed, []string{name.String()}), WrongAnswer, "they are %v", listed)
+	r.require(slices.Equal(listed, []string{name.String()}), wrongAnswer, "they are %v", listed)
 }
 
 // override changes a setting by too little for any other errand or workload to notice.
@@ -78,11 +78,11 @@ func (r *runner) override() {
 		err := a.SetOverride(t, name, value)
 		return a.Settings()[name], err
 	})
-	r.require(applied == value, WrongAnswer, "the broker that took it has %s", applied)
+	r.require(applied == value, wrongAnswer, "the broker that took it has %s", applied)
 	r.refusedAs(broker.ErrInvalid, "a bad override", func(t *env.Task, a *broker.Admin) error {
 		return a.SetOverride(t, pick(r, name, "clusterName", "nonsense"), "none")
 	})
 	r.admin("removing an override", func(t *env.Task, a *broker.Admin) error { return a.RemoveOverride(t, name) })
 	left := query(r, "reading the overrides", func(t *env.Task, a *broker.Admin) (map[string]string, error) { return a.Overrides(t) })
-	r.require(left[name] == "", WrongAnswer, "they are %v", left)
+	r.require(left[name] == "", wrongAnswer, "they are %v", left)
 }

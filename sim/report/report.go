@@ -67,14 +67,14 @@ type drawing struct {
 // Save is Write to a file.
 func Save(path string, plan sim.Plan, run sim.Runner) error {
 	var content bytes.Buffer
-	if err := Write(&content, plan, run); err != nil {
+	if err := write(&content, plan, run); err != nil {
 		return err
 	}
 	return os.WriteFile(path, content.Bytes(), 0o644)
 }
 
-// Write runs a plan, and writes its page.
-func Write(to io.Writer, plan sim.Plan, run sim.Runner) error {
+// write runs a plan, and writes its page.
+func write(to io.Writer, plan sim.Plan, run sim.Runner) error {
 	line, history := newTimeline(), &model.History{}
 	result, err := run(plan, sim.RunOptions{Log: line, Judged: func(h *model.History) { history = h }})
 	if err != nil {

@@ -51,7 +51,7 @@ func outOfOrder(name string) sim.Runner {
 func pageOf(t *testing.T, plan sim.Plan, run sim.Runner) string {
 	t.Helper()
 	var text strings.Builder
-	require.NoError(t, Write(&text, plan, run))
+	require.NoError(t, write(&text, plan, run))
 	return text.String()
 }
 

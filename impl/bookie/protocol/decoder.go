@@ -53,8 +53,8 @@ func (d *Decoder) Feed(data []byte, handle func(Message) error) error {
 
 // parse reads the message that the data starts with. A size beyond the data is how much it needs.
 func parse(data []byte) (m Message, size int, err error) {
-	if data[0] != Version {
-		return m, 0, fmt.Errorf("%w: it has protocol version %d, and this build speaks %d", ErrMalformed, data[0], Version)
+	if data[0] != version {
+		return m, 0, fmt.Errorf("%w: it has protocol version %d, and this build speaks %d", ErrMalformed, data[0], version)
 	}
 	if len(data) < HeaderBytes {
 		return m, HeaderBytes, nil

@@ -17,8 +17,8 @@ import (
 	"geminga/impl/meta"
 )
 
-// Version is the first byte of every message.
-const Version = 1
+// version is the first byte of every message.
+const version = 1
 
 // Sizes of a message and its parts.
 const (
@@ -116,7 +116,7 @@ func (h Header) Append(to []byte, bodyBytes int) []byte {
 	if h.Essential {
 		flags |= flagEssential
 	}
-	to = append(to, Version, byte(h.Kind), byte(h.Status), flags)
+	to = append(to, version, byte(h.Kind), byte(h.Status), flags)
 	to = binary.LittleEndian.AppendUint32(to, uint32(bodyBytes))
 	to = binary.LittleEndian.AppendUint64(to, h.Tag)
 	to = binary.LittleEndian.AppendUint64(to, uint64(h.Ledger))

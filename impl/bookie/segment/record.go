@@ -138,7 +138,7 @@ func (s salt) parseHead(b []byte, offset int64) (r record, valid bool) {
 	r.length = binary.LittleEndian.Uint32(b[8:])
 	r.ledger = meta.LedgerID(binary.LittleEndian.Uint64(b[16:]))
 	r.entry = meta.EntryID(binary.LittleEndian.Uint64(b[24:]))
-	return r, r.length <= EntryBytesMax
+	return r, r.length <= entryBytesMax
 }
 
 // mendHead is parseHead for a head with one wrong byte, which its checksum can single out. That

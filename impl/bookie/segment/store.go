@@ -24,8 +24,8 @@ var (
 	ErrClosed = errors.New("store closed")
 )
 
-// EntryBytesMax bounds one entry. The caller checks it before Add.
-const EntryBytesMax = 64 << 20
+// entryBytesMax bounds one entry. The caller checks it before Add.
+const entryBytesMax = 64 << 20
 
 // unmeasuredBytes is the size assumed of a disk that does not tell.
 const unmeasuredBytes = 1 << 60
@@ -138,7 +138,7 @@ func newStore(t *env.Task, e *env.Env, config Config, handler Handler) *Store {
 // unless it stands in for a damaged entry that nobody needs.
 func (s *Store) Add(id meta.LedgerID, entry meta.EntryID, header, body []byte) Sequence {
 	length := len(header) + len(body)
-	assert.That(entry >= 0 && length <= EntryBytesMax, "segment: entry out of range")
+	assert.That(entry >= 0 && length <= entryBytesMax, "segment: entry out of range")
 	if s.stopped() {
 		return s.writer.drop()
 	}

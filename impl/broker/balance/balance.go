@@ -32,7 +32,7 @@ func Place(bundle string, brokers []Broker) Broker {
 	ranked := slices.SortedFunc(slices.Values(brokers), func(a, b Broker) int {
 		return cmp.Or(cmp.Compare(rank(b), rank(a)), cmp.Compare(a.Address, b.Address))
 	})
-	if len(ranked) > 1 && Uneven(ranked[0].Load, ranked[1].Load) {
+	if len(ranked) > 1 && uneven(ranked[0].Load, ranked[1].Load) {
 		return ranked[1]
 	}
 	return ranked[0]
@@ -41,8 +41,8 @@ func Place(bundle string, brokers []Broker) Broker {
 // gapMin is the least difference that is worth making clients attach again.
 const gapMin = 50
 
-// Uneven reports whether one load is more than a third above another.
-func Uneven(higher, lower Load) bool { return higher-lower >= max(gapMin, higher/4) }
+// uneven reports whether one load is more than a third above another.
+func uneven(higher, lower Load) bool { return higher-lower >= max(gapMin, higher/4) }
 
 // Shed returns the bundle to hand to the least loaded of the others, if any.
 //
@@ -56,7 +56,7 @@ func Shed(own Load, bundles []Bundle, others []Broker) (shed Bundle, to Broker, 
 	to = slices.MinFunc(others, func(a, b Broker) int {
 		return cmp.Or(cmp.Compare(a.Load, b.Load), cmp.Compare(a.Address, b.Address))
 	})
-	if !Uneven(own, to.Load) {
+	if !uneven(own, to.Load) {
 		return shed, to, false
 	}
 	gap := own - to.Load

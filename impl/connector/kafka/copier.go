@@ -184,7 +184,7 @@ func (c *copier) explainRange(ctx context.Context, from *leader) error {
 
 func (c *copier) lose(cause error) error {
 	if !c.SkipLost {
-		return fmt.Errorf("%w: %w. To go on without them, give --skip-lost", ErrLost, cause)
+		return fmt.Errorf("%w: %w. To go on without them, give --skip-lost", errLost, cause)
 	}
 	c.log.Error("records are lost", "cause", cause)
 	return nil

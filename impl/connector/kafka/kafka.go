@@ -21,7 +21,7 @@ type Config struct {
 	Name    string
 	Input   string // Kafka's topic.
 	Output  string // Geminga's.
-	// SkipLost logs the records that cannot be copied and goes on, where Run would end with ErrLost.
+	// SkipLost logs the records that cannot be copied and goes on, where Run would end with errLost.
 	SkipLost bool
 	Log      *slog.Logger
 
@@ -38,10 +38,10 @@ const (
 
 // Trying again would not help with these.
 var (
-	// ErrLost means that some records cannot be copied: Kafka has deleted them, or they are too large.
-	ErrLost = errors.New("records would be lost")
-	// ErrReplaced means that Kafka's offsets no longer name the records that were copied under them.
-	ErrReplaced = errors.New("the Kafka topic is not the one that was being copied")
+	// errLost means that some records cannot be copied: Kafka has deleted them, or they are too large.
+	errLost = errors.New("records would be lost")
+	// errReplaced means that Kafka's offsets no longer name the records that were copied under them.
+	errReplaced = errors.New("the Kafka topic is not the one that was being copied")
 
 	errUnreadable = errors.New("unreadable records")
 )
@@ -87,5 +87,5 @@ func (c *Config) producerName(role string) string {
 }
 
 func replaced(format string, args ...any) error {
-	return fmt.Errorf("%w: %s. To copy all that it holds now, give the source a new --name", ErrReplaced, fmt.Sprintf(format, args...))
+	return fmt.Errorf("%w: %s. To copy all that it holds now, give the source a new --name", errReplaced, fmt.Sprintf(format, args...))
 }

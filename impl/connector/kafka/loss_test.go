@@ -27,7 +27,7 @@ func TestRecordsDeletedUnreadStopItUntilTheyAreGivenUp(t *testing.T) {
 	require.NoError(t, r.kafka.DeleteRecords(inputTopic, 0, 4))
 
 	err := r.start().outcome()
-	require.ErrorIs(t, err, ErrLost)
+	require.ErrorIs(t, err, errLost)
 	require.ErrorContains(t, err, "partition 0 of payments: records would be lost: offsets 2 to 3 were deleted")
 
 	r.config.SkipLost = true
@@ -64,7 +64,7 @@ func TestLossIsNoticedInAPartitionThatNeverGaveARecord(t *testing.T) {
 			r.growKafka(2)
 			r.write(records(partition, "a")...)
 			require.NoError(t, r.kafka.DeleteRecords(inputTopic, partition, 1))
-			require.ErrorIs(t, r.start().outcome(), ErrLost)
+			require.ErrorIs(t, r.start().outcome(), errLost)
 		})
 	}
 }
@@ -108,7 +108,7 @@ func TestATopicMadeAgainIsRefused(t *testing.T) {
 			if r.write(records(0, c.values...)...); !c.running {
 				running = r.start()
 			}
-			require.ErrorIs(t, running.outcome(), ErrReplaced)
+			require.ErrorIs(t, running.outcome(), errReplaced)
 			require.ErrorContains(t, running.outcome(), c.says)
 
 			r.config.Name = "anew"
@@ -124,7 +124,7 @@ func TestARecordTooLargeStopsItUntilItIsGivenUp(t *testing.T) {
 	r.write(&kgo.Record{Key: make([]byte, 100_000), Value: []byte("Chunks do not split a key.")})
 	r.write(records(0, "b")...)
 	err := r.start().outcome()
-	require.ErrorIs(t, err, ErrLost)
+	require.ErrorIs(t, err, errLost)
 	require.ErrorIs(t, err, client.ErrTooLarge)
 	require.ErrorContains(t, err, "offset 1")
 	r.config.SkipLost = true

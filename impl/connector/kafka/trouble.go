@@ -19,7 +19,7 @@ func isFinal(err error) bool {
 		return !refusal.Retriable && refusal.Code != kerr.UnknownServerError.Code
 	}
 	return slices.ContainsFunc([]error{
-		ErrLost, ErrReplaced, errUnreadable,
+		errLost, errReplaced, errUnreadable,
 		pulsar.ErrUnauthenticated, pulsar.ErrForbidden, pulsar.ErrNotFound, pulsar.ErrTerminated, pulsar.ErrSchema, pulsar.ErrRefused,
 	}, func(final error) bool { return errors.Is(err, final) })
 }

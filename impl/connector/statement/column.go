@@ -46,7 +46,7 @@ func (t Type) String() string {
 	text, arguments := t.Name, slices.Clone(t.Arguments)
 	if t.HasLabels() {
 		for i, label := range arguments {
-			arguments[i] = QuoteText(label)
+			arguments[i] = quoteText(label)
 		}
 	}
 	if len(arguments) > 0 {
@@ -176,7 +176,7 @@ func takeBareConstant(ts *tokens) (string, bool) {
 	case ts.take("NULL", "TRUE", "FALSE"):
 		return strings.ToUpper(first.text), true
 	case first.kind == quoted:
-		return QuoteText(ts.next().text), true
+		return quoteText(ts.next().text), true
 	case ts.take("b", "x"):
 		digits := ts.next()
 		return first.text + "'" + digits.text + "'", digits.kind == quoted && (digits.text == "" || consistsOf(digits.text, hexDigits))

@@ -162,8 +162,8 @@ func (ts tokens) clauses() (all []tokens) {
 // QuoteName makes an identifier of any text.
 func QuoteName(name string) string { return "`" + strings.ReplaceAll(name, "`", "``") + "`" }
 
-// QuoteText makes a literal, for the places in DDL that take no bound value. It needs a session in
+// quoteText makes a literal, for the places in DDL that take no bound value. It needs a session in
 // utf8mb4 and without NO_BACKSLASH_ESCAPES.
-func QuoteText(text string) string {
+func quoteText(text string) string {
 	return "'" + strings.ReplaceAll(strings.ReplaceAll(text, `\`, `\\`), "'", "''") + "'"
 }

@@ -37,8 +37,8 @@ const (
 	countInFirstWord = math.MaxUint16
 )
 
-// ErrNotBolt means that neither root page is intact.
-var ErrNotBolt = errors.New("it is not a bbolt file, or both of its root pages are damaged")
+// errNotBolt means that neither root page is intact.
+var errNotBolt = errors.New("it is not a bbolt file, or both of its root pages are damaged")
 
 var order = binary.NativeEndian
 
@@ -82,7 +82,7 @@ type bounds struct{ low, high []byte }
 func Read(file []byte) (Contents, error) {
 	w := &walk{file: file, Contents: Contents{Buckets: map[string][]Pair{}}}
 	if !w.chooseRoot() {
-		return Contents{}, ErrNotBolt
+		return Contents{}, errNotBolt
 	}
 	if whole := uint64(len(file)) / w.pageBytes; whole < w.pages {
 		w.flaw(uint64(len(file)), "the file ends here, before the last of its %d pages", w.pages)

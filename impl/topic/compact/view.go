@@ -68,8 +68,8 @@ type View struct {
 	holds  int
 }
 
-// Hold keeps the view's ledgers until the scope closes, even if another view replaces it.
-func (v *View) Hold(scope *env.Scope) {
+// hold keeps the view's ledgers until the scope closes, even if another view replaces it.
+func (v *View) hold(scope *env.Scope) {
 	v.holds++
 	scope.OnClose(v.release)
 }
@@ -141,7 +141,7 @@ func (v *View) Read(t *env.Task, offset log.Offset) (*Survivor, error) {
 func (v *View) readAt(t *env.Task, place log.Offset) (*Survivor, error) {
 	reading := t.Scope().Child()
 	defer reading.Close()
-	v.Hold(reading)
+	v.hold(reading)
 	stored, err := v.log.Read(t, place, 1)
 	if err != nil {
 		return nil, err
@@ -155,7 +155,7 @@ func (v *View) readAt(t *env.Task, place log.Offset) (*Survivor, error) {
 func (v *View) Search(t *env.Task, reached func(*entry.Header) bool) (log.Offset, error) {
 	searching := t.Scope().Child()
 	defer searching.Close()
-	v.Hold(searching)
+	v.hold(searching)
 	low, high := log.Offset(0), log.Offset(v.record.Entries)
 	for low < high {
 		middle := low + (high-low)/2
@@ -180,7 +180,7 @@ type Reader struct {
 
 // NewReader holds the view until the scope closes.
 func (v *View) NewReader(scope *env.Scope, wake func()) *Reader {
-	v.Hold(scope)
+	v.hold(scope)
 	return &Reader{View: v, reader: v.log.NewReader(scope, wake)}
 }
 

@@ -12,8 +12,8 @@ import (
 	"errors"
 )
 
-// ErrMalformed means that some bytes are not a whole message.
-var ErrMalformed = errors.New("the message is not encoded as the runner expects")
+// errMalformed means that some bytes are not a whole message.
+var errMalformed = errors.New("the message is not encoded as the runner expects")
 
 // Message is what a module is handed, and what it emits. An empty key is no key.
 type Message struct {
@@ -36,12 +36,12 @@ func (m *Message) Append(into []byte) []byte {
 func Parse(data []byte) (Message, error) {
 	const fixedFields, fieldsMax = 4, 1 << 20
 	if len(data) < 8 {
-		return Message{}, ErrMalformed
+		return Message{}, errMalformed
 	}
 	var fields [][]byte
 	for rest := data[8:]; len(rest) > 0; {
 		if len(rest) < 4 || uint64(binary.LittleEndian.Uint32(rest)) > uint64(len(rest)-4) || len(fields) == fieldsMax {
-			return Message{}, ErrMalformed
+			return Message{}, errMalformed
 		}
 		var field []byte
 		end := 4 + int(binary.LittleEndian.Uint32(rest))
@@ -51,7 +51,7 @@ func Parse(data []byte) (Message, error) {
 		fields, rest = append(fields, field), rest[end:]
 	}
 	if len(fields) < fixedFields || len(fields)%2 != 0 {
-		return Message{}, ErrMalformed
+		return Message{}, errMalformed
 	}
 	return Message{
 		EventTime: int64(binary.LittleEndian.Uint64(data)),
