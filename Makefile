@@ -139,5 +139,5 @@ growth: ## Compare memory and recovery after ten thousand and a million transact
 surface: ## Add what is new to the lists in docs/surface, which every later build must then keep
 	GEMINGA_RENEW_SURFACE=1 go test -count=1 -run '^TestTheSurfaceIsKept$$' ./cmd/architecture ./cmd/geminga ./impl/server/...
 
-generate: ## Regenerate the protobuf code
+generate: ## Regenerate the protobuf code, the list of marks and docs/settings.md
 	go generate ./...
