@@ -165,8 +165,10 @@ func (p *pass) sift(s *Survivor, at log.Position, learnt bool) {
 
 func (p *pass) scanOld(first, end log.Offset, visit func(*Survivor)) error {
 	var s Survivor
+	offsets := p.old.kept.Iterator()
+	offsets.AdvanceIfNeeded(uint64(p.old.offsetAt(first)))
 	return p.scan(p.old.log, first, &end, func(_ log.Offset, stored []byte) error {
-		err := s.parse(stored)
+		err := s.parseAs(log.Offset(offsets.Next()), stored)
 		if err == nil {
 			visit(&s)
 		}

@@ -95,7 +95,9 @@ func (v *View) takeIndex(encoded []byte) error {
 	if indexed := int64(v.kept.GetCardinality()); indexed != v.record.Entries {
 		return fmt.Errorf("it has %d entries, and its index has %d", v.record.Entries, indexed)
 	}
-	if v.record.Last >= 0 && !v.Has(log.Offset(v.record.Last)) || v.countBelow(v.Horizon()) != log.Offset(v.record.Entries) || !v.spansCoverKept() {
+	hasLast := v.record.Last < 0 || v.Has(log.Offset(v.record.Last))
+	hasUnfinished := v.unfinished.AndCardinality(&v.kept) == v.unfinished.GetCardinality()
+	if !hasLast || !hasUnfinished || v.countBelow(v.Horizon()) != log.Offset(v.record.Entries) || !v.spansCoverKept() {
 		return errors.New("its index does not fit its entries")
 	}
 	return nil

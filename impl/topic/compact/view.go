@@ -58,6 +58,15 @@ func (s *Survivor) parse(stored []byte) error {
 	return s.Parse(rest[maskBytes:])
 }
 
+// parseAs also holds the entry to the offset that the view's index has for it.
+func (s *Survivor) parseAs(offset log.Offset, stored []byte) error {
+	err := s.parse(stored)
+	if err == nil && s.Offset != offset {
+		err = fmt.Errorf("the compacted view has entry %d where its index says %d", s.Offset, offset)
+	}
+	return err
+}
+
 // View never changes. Its entries can be read while it is in force, or held.
 type View struct {
 	index
@@ -147,7 +156,7 @@ func (v *View) readAt(t *env.Task, place log.Offset) (*Survivor, error) {
 		return nil, err
 	}
 	var s Survivor
-	return &s, s.parse(stored[0])
+	return &s, s.parseAs(v.offsetAt(place), stored[0])
 }
 
 // Search returns the first survivor for which reached is true, or else the horizon. Once true,
@@ -190,11 +199,8 @@ func (r *Reader) Survivor(offset log.Offset) (*Survivor, error) {
 	if !ready {
 		return nil, nil
 	}
-	if err := r.current.parse(stored); err != nil {
+	if err := r.current.parseAs(offset, stored); err != nil {
 		return nil, err
-	}
-	if r.current.Offset != offset {
-		return nil, fmt.Errorf("the compacted view has entry %d where its index says %d", r.current.Offset, offset)
 	}
 	return &r.current, nil
 }
