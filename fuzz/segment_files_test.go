@@ -154,6 +154,7 @@ func (f *sealedFile) findSealsOfIndex(from int) {
 	}
 	f.sealUpTo(summary, trailer)
 	f.sealUpTo(trailer, len(f.content))
+	f.seals[len(f.seals)-1].place = ^trailer
 }
 
 // resealed makes the checksums of an edited copy right, in place.
