@@ -57,7 +57,9 @@ type Runner struct {
 	inbox    []func() // Each source bounds what it has here.
 	stopping bool
 
-	unflushed []*conn // Belongs to the loop.
+	// These belong to the loop.
+	unflushed []*conn
+	behind    bool // Its last turn left work for the next.
 }
 
 // Start returns a running node that has nothing to do yet.
@@ -220,6 +222,8 @@ func (r *Runner) sleep(timer *time.Timer) {
 }
 
 func (r *Runner) flush() {
+	deadline, needed := r.env.NextDeadline()
+	r.behind = needed && deadline <= r.env.Now()
 	for _, c := range r.unflushed {
 		c.flush()
 	}

@@ -72,8 +72,10 @@ func startSocket(r *Runner, raw net.Conn) *conn {
 	return s.conn
 }
 
+// send leaves even a small write to another goroutine while the loop is behind. A write also runs the
+// kernel's network code, and a local peer that it wakes takes the writer's core.
 func (s *socket) send(data []byte) (done bool) {
-	if s.unsent = data; s.direct != nil && len(data) <= inlineBytesMax && s.writeErr == nil {
+	if s.unsent = data; s.direct != nil && len(data) <= inlineBytesMax && s.writeErr == nil && !s.conn.runner.behind {
 		_ = s.direct.Write(s.tryWrite) // The queue meets any error again, and reports it.
 		if len(s.unsent) == 0 {
 			s.unsent = nil

@@ -26,22 +26,22 @@ func (j *confirmJob) AddTo(f *prefetch.Footprint) {
 	prefetch.AddFrom(f, j.handler)
 }
 
-// warm asks for the streams that have these tags, and then for their writers.
+// warm asks for the streams that have these tags, and for their writers. The first loop is short, so
+// that its trips to memory overlap.
 func (e *exchanges) warm(tags []uint64) {
 	if len(tags) < 2 {
 		return
 	}
-	var streams [warmedMax]*replica
-	for i, tag := range tags {
-		if streams[i], _ = e.find(tag).(*replica); streams[i] != nil {
-			prefetch.Of(streams[i])
+	var room [warmedMax]*Writer
+	writers := room[:0]
+	for _, tag := range tags {
+		if r, is := e.find(tag).(*replica); is {
+			writers = append(writers, r.writer)
 		}
 	}
-	for _, r := range streams {
-		if r != nil {
-			prefetch.Of(&r.writer.window)
-			prefetch.Of(&r.writer.confirm)
-			prefetch.Of(&r.writer.client)
-		}
+	for _, w := range writers {
+		prefetch.Of(&w.client)
+		prefetch.Of(&w.window)
+		prefetch.Of(&w.confirm)
 	}
 }
