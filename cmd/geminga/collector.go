@@ -5,6 +5,9 @@ import (
 	"runtime"
 	"runtime/debug"
 	"runtime/metrics"
+	"time"
+
+	"geminga/impl/host"
 )
 
 const (
@@ -12,22 +15,41 @@ const (
 	garbageBytesMax = 256 << 20
 	gcPercentMin    = 33
 	gcPercentUsual  = 100
+	gatherPause     = time.Second
 )
+
+// tendHeap is for a process that is a server and nothing else.
+func tendHeap() {
+	if os.Getenv("GOGC") == "" {
+		afterEachCollection(boundGarbage)
+	}
+	collected := make(chan struct{}, 1)
+	afterEachCollection(func() {
+		select {
+		case collected <- struct{}{}:
+		default:
+		}
+	})
+	go func() { // Gathering can be slow, and must not hold up the other cleanups.
+		for range collected {
+			host.GatherHeap()
+			time.Sleep(gatherPause)
+		}
+	}()
+}
 
 // boundGarbage keeps full buffers from costing twice their size, as they do under Go's default. A
 // fixed memory limit would instead make a server with many topics collect without pause.
 func boundGarbage() {
-	if os.Getenv("GOGC") == "" {
-		afterNextCollection()
-	}
+	live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
+	metrics.Read(live)
+	debug.SetGCPercent(gcPercentFor(live[0].Value.Uint64()))
 }
 
-func afterNextCollection() {
+func afterEachCollection(run func()) {
 	runtime.AddCleanup(new(*int), func(struct{}) {
-		live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
-		metrics.Read(live)
-		debug.SetGCPercent(gcPercentFor(live[0].Value.Uint64()))
-		afterNextCollection()
+		afterEachCollection(run)
+		run()
 	}, struct{}{})
 }
 

@@ -84,7 +84,7 @@ func serve(ctx context.Context, config server.Config) error {
 		_, _ = fmt.Fprintf(os.Stderr, "geminga: panic: %s\n\n%s", cause, stack)
 		os.Exit(exitFailure)
 	}
-	boundGarbage()
+	tendHeap()
 	s, err := server.Start(ctx, config)
 	if errors.Is(err, context.Canceled) { // A signal came during the wait for etcd.
 		return nil

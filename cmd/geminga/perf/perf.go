@@ -144,6 +144,7 @@ func Run(ctx context.Context, options Options) (*Report, error) {
 			return nil, err
 		}
 	}
+	host.GatherHeap()
 	if r.OnBegin != nil {
 		r.OnBegin()
 	}

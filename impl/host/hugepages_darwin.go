@@ -1,0 +1,4 @@
+package host
+
+// GatherHeap does nothing here, where a program cannot ask for huge pages.
+func GatherHeap() {}
