@@ -76,6 +76,9 @@ func (d *delayLine) Push(j queuedJob) {
 	d.timer.Within(d.delay)
 }
 
+// Len implements jobSink.
+func (d *delayLine) Len() int { return d.waiting.Len() }
+
 // Run passes on the jobs that are due.
 func (d *delayLine) Run() {
 	for d.waiting.Len() > 0 {

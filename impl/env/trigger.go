@@ -24,7 +24,10 @@ type Trigger struct {
 	pending   bool
 }
 
-type jobSink interface{ Push(queuedJob) }
+type jobSink interface {
+	Push(queuedJob)
+	Len() int
+}
 
 // NewTrigger returns a trigger that runs in order with the turn's other work.
 func (s *Scope) NewTrigger(run func()) *Trigger {
@@ -61,6 +64,9 @@ func (t *Trigger) InitScattered(s *Scope, job Job, objects prefetch.Source) {
 func (t *Trigger) InitDelayed(s *Scope, delay time.Duration, job Job, objects prefetch.Source) {
 	*t = Trigger{scope: s, queue: s.loop.delayLine(delay), job: job, footprint: prefetch.New(objects)}
 }
+
+// Queued is how many jobs wait where this one would: for a delayed trigger, those of the same delay.
+func (t *Trigger) Queued() int { return t.queue.Len() }
 
 // Fire schedules the job unless it is scheduled already.
 func (t *Trigger) Fire() {

@@ -16,6 +16,10 @@ import (
 const (
 	// lazyDelay leaves half of the promised 100 ms for the write itself.
 	lazyDelay = 50 * time.Millisecond
+	// Past so many journals that wait for lazyDelay, further ones are promised a second. A write for every
+	// ack of thousands of topics would double a broker's requests to its bookies.
+	promptJournalsMax = 256
+	crowdedDelay      = 900 * time.Millisecond
 	// unconfirmedBytesMax is where the journal asks its sources to wait.
 	unconfirmedBytesMax = 4 << 20
 )
@@ -68,7 +72,7 @@ type Journal struct {
 	group            []byte // The next entry.
 	together         bool
 	eager            env.Trigger
-	lazy             env.Trigger
+	lazy, crowded    env.Trigger
 	lazier           *env.Timer // Nil without a laziness.
 	laziness         time.Duration
 	unconfirmedBytes int
@@ -89,6 +93,7 @@ func Open(t *env.Task, owner log.Owner, name meta.LogName, config Config, machin
 	}
 	j.eager.InitBatch(j.scope, (*flushJob)(j))
 	j.lazy.InitDelayed(j.scope, lazyDelay, (*flushJob)(j), (*flushJob)(j))
+	j.crowded.InitDelayed(j.scope, crowdedDelay, (*flushJob)(j), (*flushJob)(j))
 	j.scope.OnClose(j.abandonWaiters)
 	return j, nil
 }
@@ -125,10 +130,13 @@ func (j *Journal) openGroup() {
 	if len(j.group) > 0 {
 		return
 	}
-	if j.group = append(j.group, FormatVersion, 0); j.laziness > lazyDelay {
+	switch j.group = append(j.group, FormatVersion, 0); {
+	case j.laziness > lazyDelay:
 		j.lazier.Reset(j.laziness)
-	} else {
+	case j.lazy.Queued() < promptJournalsMax:
 		j.lazy.Fire()
+	default:
+		j.crowded.Fire()
 	}
 }
 
