@@ -218,7 +218,7 @@ func spreadOverTopics(t *trial) error {
 		topics   int
 		consumed bool
 	}{{toFewTopics, 10, false}, {fewTopics, 10, true}, {toManyTopics, t.Active, false}, {manyTopics, t.Active, true}} {
-		l := load{topic: t.newName(), bytes: kibibyte, window: t.Window, warmUp: t.duration, duration: 2 * t.duration, count: t.room() / (kibibyte + entryOverheadBytes)}
+		l := load{topic: t.newName(), bytes: kibibyte, window: t.Window, warmUp: 2 * t.duration, duration: 2 * t.duration, count: t.room() / (kibibyte + entryOverheadBytes)}
 		if l.count < 1 {
 			return errors.New("-disk leaves no room for it")
 		}
