@@ -12,6 +12,7 @@ import (
 	"geminga/impl/env"
 	"geminga/impl/meta"
 	"geminga/impl/policy"
+	"geminga/impl/wire/pb"
 	"geminga/impl/wire"
 	"geminga/sim"
 )
@@ -106,6 +107,33 @@ func TestAMarkDeleteRateHoldsBackOnlyAcksThatNobodyWaitsFor(t *testing.T) {
 	s.Advance(time.Second)
 	s.crashBroker()
 	require.Equal(t, []string{"c"}, s.unacked())
+}
+
+func TestAcksThatNobodyWaitsForAreWrittenOnTimeAmongManyTopics(t *testing.T) {
+	for _, c := range []struct {
+		topics, undone int
+		crashAfter     time.Duration
+	}{{250, 0, 100 * time.Millisecond}, {300, 300 - 256, 100 * time.Millisecond}, {300, 0, time.Second}} {
+		s := begin(t)
+		var consumers []*consumer
+		for i := range c.topics {
+			topic := s.about(fmt.Sprint("orders-", i))
+			consumers = append(consumers, topic.consumer(exclusive))
+			topic.publish("a")
+			consumers[i].receive(1)
+		}
+		s.Advance(time.Second)
+		for _, one := range consumers {
+			one.Send(&pb.CommandAck{ConsumerId: one.asked.ConsumerId, AckType: pb.CommandAck_Individual.Enum(), MessageId: one.idsOf([]string{"a"})})
+		}
+		s.Advance(c.crashAfter)
+		s.crashBroker()
+		undone := 0
+		for _, one := range consumers {
+			undone += len(one.story.unacked())
+		}
+		require.Equal(t, c.undone, undone, "%+v", c)
+	}
 }
 
 func TestDeduplicationMarksAreSnapshottedOnTime(t *testing.T) {
