@@ -82,3 +82,17 @@ func TestListenersOfAProcessAreFound(t *testing.T) {
 	require.Equal(t, listener.Addr().String(), found[0].String())
 	require.NoError(t, listener.Close())
 }
+
+func TestRenewingReplacesWholeRowsAndSaysSo(t *testing.T) {
+	whole := &results{Samples: []sample{{Row: topics}, {Row: topics, Round: 1}, {Row: million}}}
+	later := &results{Samples: []sample{{Row: topics, Round: 7}}, Systems: []description{{Name: geminga, Version: "v9"}}}
+	for range 2 {
+		require.NoError(t, whole.renew(later, []string{topics}))
+	}
+	require.Equal(t, []sample{{Row: million}, {Row: topics, Round: 7}}, whole.Samples)
+	require.Len(t, whole.Renewals, 1)
+	require.Contains(t, whole.summary(), "`topics` are from a run of their own")
+	require.Contains(t, whole.summary(), "v9")
+	later.Machine = "another"
+	require.Error(t, whole.renew(later, []string{topics}))
+}

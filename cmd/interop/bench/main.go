@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"path/filepath"
 	"runtime"
 	"slices"
 	"strings"
@@ -43,7 +44,7 @@ type options struct {
 
 	server, dir, out            string
 	serverProfile, loadProfile  string
-	serve, render               string
+	serve, render, renew        string
 	serveFor, millionTimeAtMost time.Duration
 }
 
@@ -95,6 +96,7 @@ func parse(args []string) (o options, err error) {
 	flags.StringVar(&o.serverProfile, "server-profile", "", "save CPU profiles of Geminga's processes in this `directory`")
 	flags.StringVar(&o.loadProfile, "load-profile", "", "save CPU profiles of the load generator in this `directory`")
 	flags.StringVar(&o.render, "render", "", "measure nothing, and write the page from the figures in this `file`")
+	flags.StringVar(&o.renew, "renew", "", "put the -rows in place of those in this `file` of a whole run, and write the page from it")
 	flags.StringVar(&o.serve, "serve", "", "measure nothing, and run this `system` (pulsar or geminga) on 127.0.0.1:6650 and 8080")
 	flags.DurationVar(&o.serveFor, "serve-for", time.Hour, "when that ends, if Ctrl-C does not come first")
 	if err := flags.Parse(args); err != nil {
@@ -109,6 +111,8 @@ func parse(args []string) (o options, err error) {
 		return o, errors.New("-million and -disk must not be negative")
 	case !slices.Contains([]string{"", pulsar, geminga}, o.serve):
 		return o, errors.New("-serve takes pulsar or geminga")
+	case o.renew != "" && (*rowList == "" || *systemList != "" || filepath.Clean(o.renew) == filepath.Clean(o.out)):
+		return o, errors.New("-renew needs -rows, all systems, and another file for -out")
 	case *quick != "" && *rowList+*systemList != "":
 		return o, errors.New("-quick goes with neither -rows nor -systems")
 	case *quick != "":
@@ -182,6 +186,8 @@ func run(ctx context.Context, o options) (err error) {
 	fmt.Print(b.results.targetTable(true), "\n", b.results.rowTables())
 	if o.everything {
 		err = writePage(pagePath, b.results)
+	} else if o.renew != "" {
+		err = renewPage(o.renew, b.results, names(o.rows, row.key))
 	}
 	if failed := len(b.results.Failures); failed > 0 {
 		err = errors.Join(err, fmt.Errorf("%d runs failed; the servers' logs are in %s", failed, b.logs))

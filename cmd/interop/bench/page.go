@@ -41,8 +41,12 @@ func writePage(path string, r *results) error {
 
 func (r *results) summary() string {
 	o := r.Options
-	return fmt.Sprintf("Measured on %s, on %s: %d rounds of %v, with a window of %d messages. The run took %.0f minutes.\n",
+	text := fmt.Sprintf("Measured on %s, on %s: %d rounds of %v, with a window of %d messages. The run took %.0f minutes.\n",
 		r.Began.Format("2006-01-02"), r.Machine, o.Rounds, o.Duration, o.Window, r.Seconds/60)
+	for _, n := range r.Renewals {
+		text += n.String()
+	}
+	return text
 }
 
 type table struct{ strings.Builder }

@@ -67,6 +67,7 @@ type results struct {
 	Systems  []description `json:"systems"`
 	Samples  []sample      `json:"samples"`
 	Failures []failure     `json:"failures,omitempty"`
+	Renewals []renewal     `json:"renewals,omitempty"`
 }
 
 type description struct {
