@@ -148,6 +148,9 @@ func (w *Writer) forgetStored() {
 	w.window.forget(through)
 }
 
+// FirstKept is the first entry whose bytes the writer may still read.
+func (w *Writer) FirstKept() meta.EntryID { return w.window.first }
+
 // Slim gives back the memory that a burst has left behind.
 func (w *Writer) Slim() { w.window.slots.Slim() }
 

@@ -8,7 +8,6 @@ import (
 )
 
 const (
-	chunkBytes = 128 << 10
 	// cachedAgeMax gives an idle broker its memory back.
 	cachedAgeMax = 10 * time.Second
 	// A log that holds more than 1/floodShare of the cache is a flood. While there is one, the logs that
@@ -18,15 +17,11 @@ const (
 
 // Cache bounds the confirmed entries that all of a broker's logs keep in memory. The oldest go
 // first, whichever log they are in, except that a flood does not push out those of quiet logs.
-//
-// Entries are cut from shared chunks in order of arrival, so that publishing does not allocate per
-// message and eviction in that same order frees whole chunks. A chunk is never reused: a slice of
-// it stays valid for as long as anyone holds it.
 type Cache struct {
 	env      *env.Env
 	bytesMax int
 	bytes    int
-	chunk    []byte
+	chunks   chunks
 	runs     queue.Queue[cachedRun]
 	expiry   *env.Timer
 
@@ -49,22 +44,13 @@ type cachedRun struct {
 // NewCache returns an empty cache. While its logs are written to, their catch-up reads share the rate, unless that is zero.
 func NewCache(e *env.Env, scope *env.Scope, bytesMax int, catchUpBytesPerSecond int64) *Cache {
 	c := &Cache{env: e, bytesMax: bytesMax, pacing: pacing{pace: env.Pace{BytesPerSecond: catchUpBytesPerSecond}}}
-	c.expiry = scope.NewTimer(c.evict)
+	c.chunks.chunkBytes = min(max(bytesMax/chunkShare, chunkBytesMin), chunkBytesMax)
+	c.expiry = scope.NewTimer(c.expire)
 	return c
 }
 
-// Allocate returns an empty slice with room for an entry of the given size.
-func (c *Cache) Allocate(size int) []byte {
-	if size > len(c.chunk) {
-		if size > chunkBytes/8 {
-			return make([]byte, 0, size)
-		}
-		c.chunk = make([]byte, chunkBytes)
-	}
-	entry := c.chunk[:0:size]
-	c.chunk = c.chunk[size:]
-	return entry
-}
+// Allocate returns empty room for an entry of the given size, which is then for Log.AppendRoom.
+func (c *Cache) Allocate(size int) Room { return c.chunks.cut(size) }
 
 func (c *Cache) admit(l *Log, first, end Offset, bytes int) {
 	c.runs.Push(cachedRun{log: l, first: first, end: end, bytes: bytes, admitted: c.env.Now()})
@@ -73,6 +59,11 @@ func (c *Cache) admit(l *Log, first, end Offset, bytes int) {
 		c.flood = l
 	}
 	c.evict()
+}
+
+func (c *Cache) expire() {
+	c.evict()
+	c.chunks.spare = nil
 }
 
 func (c *Cache) evict() {
@@ -108,8 +99,11 @@ func (c *Cache) maySpare(run *cachedRun) bool {
 func (c *Cache) spare(run cachedRun) {
 	l := run.log
 	for offset := run.first; offset < run.end; offset++ {
-		entry := l.tail.At(int(offset - l.tailStart))
-		*entry = append(c.Allocate(len(*entry)), *entry...)
+		entry := l.inTail(offset)
+		moved := c.Allocate(len(entry.Data))
+		moved.Data = append(moved.Data, entry.Data...)
+		l.giveBack(offset, *entry)
+		*entry = moved
 	}
 	run.spared = true
 	c.sparedBytes += run.bytes

@@ -30,7 +30,7 @@ func (c *Cache) warmNextRuns() {
 	const logLead, tailLead = 4, 2
 	if c.runs.Len() > logLead {
 		far, near := c.runs.At(logLead).log, c.runs.At(tailLead).log
-		prefetch.Of(&far.cachedBytes)
+		prefetch.Of(&far.sentToAll)
 		prefetch.Of(&far.tailStart)
 		if near.tail.Len() > 0 {
 			prefetch.Of(near.tail.At(0))

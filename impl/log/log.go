@@ -32,7 +32,7 @@ type Config struct {
 
 // Handler hears what becomes of appends.
 type Handler interface {
-	// OnConfirmed reports the next entry as durable. It is End()-1 during the call.
+	// OnConfirmed reports the next entry as durable. It is End()-1, and its bytes last, during the call.
 	OnConfirmed(offset Offset, entry []byte)
 	// OnSealed reports that a ledger has closed, and so can be trimmed one day.
 	OnSealed()
@@ -60,9 +60,10 @@ type Log struct {
 	floor meta.LogFloor
 	chain []link
 
-	cachedBytes int // What the cache counts against it.
+	sentToAll   Offset // The writer has let go of the entries below it. It may be out of date.
+	cachedBytes int    // What the cache counts against it.
 	// Entries from tailStart on are in memory:  tailStart <= end <= handed <= next.
-	tail      queue.Queue[[]byte]
+	tail      queue.Queue[Room]
 	tailStart Offset
 	end       Offset // Entries below it are confirmed.
 	handed    Offset // Entries below it have gone to a ledger.
@@ -88,7 +89,7 @@ func Open(t *env.Task, owner Owner, name meta.LogName, config Config, cache *Cac
 	}
 	l.tailStart, l.handed = l.end, l.end
 	l.writing.aged = l.scope.NewTimer(l.Roll)
-	l.scope.OnClose(func() { l.tail, l.tailStart = queue.Queue[[]byte]{}, l.end })
+	l.scope.OnClose(func() { l.tail, l.tailStart = queue.Queue[Room]{}, l.end })
 	return l, nil
 }
 
@@ -103,14 +104,19 @@ func (l *Log) Next() Offset { return l.tailStart + Offset(l.tail.Len()) }
 
 // Append adds an entry, which must never change afterwards. The caller bounds how many bytes are
 // unconfirmed.
-func (l *Log) Append(entry []byte) Offset {
+func (l *Log) Append(entry []byte) Offset { return l.AppendRoom(Room{Data: entry}) }
+
+// AppendRoom is Append for an entry in memory of the log's cache. The caller keeps none of it.
+func (l *Log) AppendRoom(entry Room) Offset {
 	l.ordinary = l.Next() + 1
-	return l.AppendEssential(entry)
+	return l.push(entry)
 }
 
 // AppendEssential is Append for a small entry that helps to free space. Read-only bookies take it, as
 // long as no ordinary entry is unconfirmed.
-func (l *Log) AppendEssential(entry []byte) Offset {
+func (l *Log) AppendEssential(entry []byte) Offset { return l.push(Room{Data: entry}) }
+
+func (l *Log) push(entry Room) Offset {
 	assert.That(!l.scope.Closed(), "append to a closed log")
 	offset := l.Next()
 	l.tail.Push(entry)
@@ -150,10 +156,27 @@ func (l *Log) Slim() {
 	}
 }
 
-func (l *Log) inMemory(offset Offset) []byte { return *l.tail.At(int(offset - l.tailStart)) }
+func (l *Log) inTail(offset Offset) *Room { return l.tail.At(int(offset - l.tailStart)) }
+
+// inMemory returns bytes that last only until the log confirms or forgets anything.
+func (l *Log) inMemory(offset Offset) []byte { return l.inTail(offset).Data }
+
+// lasting returns bytes that are never reused.
+func (l *Log) lasting(offset Offset) []byte {
+	entry := l.inTail(offset)
+	entry.from = nil
+	return entry.Data
+}
+
+// giveBack lets an entry's memory be reused, unless it is still to be sent to a bookie that lags.
+func (l *Log) giveBack(offset Offset, entry Room) {
+	if w := &l.writing; entry.from != nil && (offset < l.sentToAll || w.writer == nil || offset < w.firstKept()) {
+		l.cache.chunks.giveBack(entry)
+	}
+}
 
 func (l *Log) forgetBelow(offset Offset) {
 	for ; l.tailStart < offset; l.tailStart++ {
-		l.tail.Pop()
+		l.giveBack(l.tailStart, l.tail.Pop())
 	}
 }

@@ -26,7 +26,7 @@ func (l *Log) read(t *env.Task, offset Offset, entriesMax, bytesMax int) ([][]by
 	case offset < l.Start():
 		return nil, ErrTrimmed
 	case offset >= l.tailStart:
-		return [][]byte{l.inMemory(offset)}, nil
+		return [][]byte{l.lasting(offset)}, nil
 	}
 	if l.Env.Buggify("log: tiny read") {
 		entriesMax = 1

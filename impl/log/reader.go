@@ -42,6 +42,14 @@ func (l *Log) NewReader(scope *env.Scope, wake func()) *Reader {
 
 // Entry returns a kept, confirmed entry if it is in memory. If not, wake follows.
 func (r *Reader) Entry(offset Offset) (entry []byte, ready bool) {
+	if entry, ready = r.Borrow(offset); ready && offset >= r.log.tailStart {
+		entry = r.log.lasting(offset)
+	}
+	return entry, ready
+}
+
+// Borrow is Entry for a caller that is done with the bytes before it waits, or returns to the loop.
+func (r *Reader) Borrow(offset Offset) (entry []byte, ready bool) {
 	l, w := r.log, &r.window
 	assert.That(offset >= l.Start() && offset < l.end, "offset outside the log")
 	if offset >= l.tailStart {

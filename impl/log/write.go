@@ -19,6 +19,8 @@ type writing struct {
 	aged    *env.Timer
 }
 
+func (w *writing) firstKept() Offset { return w.first + Offset(w.writer.FirstKept()) }
+
 // handOver gives waiting entries to the open ledger, for as long as it has room.
 func (l *Log) handOver() {
 	w := &l.writing
@@ -108,6 +110,7 @@ func (l *Log) openLedger(t *env.Task) error {
 type ledgerEvents Log
 
 func (e *ledgerEvents) OnConfirmed(through meta.EntryID) {
+	e.sentToAll = e.writing.firstKept()
 	(*Log)(e).confirmBelow(e.writing.first + Offset(through) + 1)
 }
 

@@ -119,7 +119,7 @@ func (f *feed) Entry(offset log.Offset) *entry.Entry {
 	if s := (*subscription)(f); s.inView(offset) {
 		return s.survivor(offset)
 	}
-	stored, ready := f.reader.Entry(offset)
+	stored, ready := f.reader.Borrow(offset)
 	if !ready {
 		return nil
 	}

@@ -22,7 +22,7 @@ func (tp *Topic) appendMarker(id wire.TxnID, commit bool) {
 	if commit {
 		marker.Flags = entry.InTxn | entry.Commit
 	}
-	tp.markersEnd = tp.messages.AppendEssential(marker.AppendTo(tp.Cache.Allocate(marker.Size()))) + 1
+	tp.markersEnd = tp.messages.AppendEssential(marker.AppendTo(make([]byte, 0, marker.Size()))) + 1
 }
 
 // clearWayForMarkers gives up the sends ahead of a marker, which could use up the bookies' reserve if

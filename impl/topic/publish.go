@@ -160,7 +160,8 @@ func (p *Producer) append(h *entry.Header, payload *wire.Payload) {
 	h.Bytes = tp.lastTaken.Bytes + int64(payload.ChecksummedBytes())
 	tp.lastTaken = h.Fixed()
 	stored := tp.Cache.Allocate(h.Size() + payload.ChecksummedBytes())
-	tp.messages.Append(payload.AppendChecksummed(h.AppendTo(stored)))
+	stored.Data = payload.AppendChecksummed(h.AppendTo(stored.Data))
+	tp.messages.AppendRoom(stored)
 	p.published.add(int64(h.Messages), payload.ChecksummedBytes())
 }
 
