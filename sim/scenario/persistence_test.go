@@ -12,8 +12,8 @@ import (
 	"geminga/impl/env"
 	"geminga/impl/meta"
 	"geminga/impl/policy"
-	"geminga/impl/wire/pb"
 	"geminga/impl/wire"
+	"geminga/impl/wire/pb"
 	"geminga/sim"
 )
 
