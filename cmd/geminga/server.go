@@ -99,6 +99,7 @@ func serve(ctx context.Context, config server.Config) error {
 	log.Info("listening", listening...)
 	if s.WaitReady(ctx) == nil {
 		log.Info("ready")
+		host.ReleaseStartupPages()
 	}
 	failure := s.Wait(ctx)
 	restoreSignals()
