@@ -19,8 +19,11 @@ const (
 	firstRegister    register = "partitions" // How many it had at the first start.
 	// versionRegister is unset in version 1. A build that gives registers another meaning raises it first.
 	versionRegister register = "version"
-	progressVersion          = 1
-	unset                    = -1
+)
+
+const (
+	progressVersion = 1
+	unset           = -1
 )
 
 func anchorRegister(p partitionID) register { return register(fmt.Sprintf("%d-anchor", p)) }
