@@ -182,6 +182,8 @@ func (s *Settings) AdvertiseByDefault(host string) {
 func (s *Settings) Validate() error {
 	if quorum := s.broker.Topic.Messages.Quorum; quorum.Ack > quorum.Write {
 		return fmt.Errorf("managedLedgerDefaultAckQuorum (%d) is above managedLedgerDefaultWriteQuorum (%d)", quorum.Ack, quorum.Write)
+	} else if quorum.Write > 1 && s.bookie.Sole {
+		return fmt.Errorf("managedLedgerDefaultWriteQuorum is %d, but a standalone keeps one copy: set both quorums to 1, or run a cluster", quorum.Write)
 	}
 	if auto := s.broker.Defaults.AutoTopicCreation; auto.Partitioned && auto.Partitions > s.broker.PartitionsMax {
 		return fmt.Errorf("defaultNumPartitions (%d) is above maxNumPartitionsPerPartitionedTopic (%d)", auto.Partitions, s.broker.PartitionsMax)

@@ -54,6 +54,15 @@ func TestTheAckQuorumCannotExceedTheCopies(t *testing.T) {
 	require.ErrorContains(t, s.Validate(), "managedLedgerDefaultWriteQuorum")
 }
 
+func TestAStandaloneRefusesToPromiseASecondCopy(t *testing.T) {
+	standalone, cluster := StandaloneSettings(), ClusterSettings()
+	for _, s := range []*Settings{&standalone, &cluster} {
+		require.NoError(t, s.SetAll([]string{"managedLedgerDefaultWriteQuorum=2", "managedLedgerDefaultAckQuorum=1"}))
+	}
+	require.ErrorContains(t, standalone.Validate(), "a standalone keeps one copy")
+	require.NoError(t, cluster.Validate())
+}
+
 func TestEveryDescribedValueCanBeSetAgain(t *testing.T) {
 	s := ClusterSettings()
 	for _, described := range s.Describe() {

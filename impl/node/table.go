@@ -75,7 +75,7 @@ func (s *Settings) policyTable() []setting {
 func (s *Settings) topicTable() []setting {
 	t := &s.broker.Topic
 	return []setting{
-		{"managedLedgerDefaultWriteQuorum", count[int]{&t.Messages.Quorum.Write, 1, meta.WriteQuorumMax}, "Copies of each entry."},
+		{"managedLedgerDefaultWriteQuorum", count[int]{&t.Messages.Quorum.Write, 1, meta.WriteQuorumMax}, "Copies of each entry. A standalone takes only 1."},
 		{"managedLedgerDefaultAckQuorum", count[int]{&t.Messages.Quorum.Ack, 1, meta.WriteQuorumMax}, "Copies that are synced before an entry is confirmed."},
 		{"managedLedgerMaxEntriesPerLedger", positive(&t.Messages.LedgerEntriesMax), "Entries after which a message ledger is closed."},
 		{"managedLedgerMaxSizePerLedgerMbytes", megabytes(&t.Messages.LedgerBytesMax), "Size after which a message ledger is closed."},
