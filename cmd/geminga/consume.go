@@ -36,6 +36,7 @@ type consumeFlags struct {
 	kind         string
 	count        int
 	position     string
+	compacted    bool
 	timeout      time.Duration
 	framing      framing
 }
@@ -58,6 +59,7 @@ func newConsumeCommand() *cobra.Command {
 	set.StringVarP(&flags.kind, "type", "t", "exclusive", "`TYPE` of the subscription: exclusive, failover, shared or key-shared")
 	set.IntVarP(&flags.count, "count", "n", 0, "stop after `COUNT` messages")
 	set.StringVar(&flags.position, "position", "latest", "where a new subscription starts: earliest or latest")
+	set.BoolVar(&flags.compacted, "read-compacted", false, "read each key's latest message, as of the last compaction, and then all that came later")
 	set.DurationVar(&flags.timeout, "timeout", 0, "stop when no message comes for this long; a failure if --count is not reached")
 	flags.framing.register(command, "print the values with nothing between them", "print each message as a JSON object, with its id, key and properties")
 	return command
@@ -68,12 +70,14 @@ func (f *consumeFlags) options(topic string) (client.ConsumerOptions, error) {
 	kind, known := map[string]client.SubscriptionType{
 		"exclusive": client.Exclusive, "failover": client.Failover, "shared": client.Shared, "key-shared": client.KeyShared,
 	}[f.kind]
-	options.Type, options.BatchIndexAcks = kind, true
+	options.Type, options.BatchIndexAcks, options.ReadCompacted = kind, true, f.compacted
 	switch {
 	case !known:
 		return options, usageErrorf("--type %q is not exclusive, failover, shared or key-shared", f.kind)
 	case f.subscription == "":
 		return options, usageErrorf("name a subscription with -s")
+	case f.compacted && kind != client.Exclusive && kind != client.Failover:
+		return options, usageErrorf("--read-compacted needs --type exclusive or failover")
 	case f.count < 0 || f.timeout < 0:
 		return options, usageErrorf("--count and --timeout must not be negative")
 	case f.position == "earliest":

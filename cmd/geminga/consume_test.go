@@ -3,8 +3,10 @@ package main
 import (
 	"encoding/json"
 	"io"
+	"net/http"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 )
@@ -35,6 +37,20 @@ func TestConsumeGoesOnInsideABatch(t *testing.T) {
 	term.succeeds("", "produce t --batch 2 -m a -m b")
 	require.Equal(t, "a\n", term.succeeds("", "consume t -s s --position earliest -n 1"))
 	require.Equal(t, "b\n", term.succeeds("", "consume t -s s -n 1"))
+}
+
+func TestConsumeReadsTheCompactedView(t *testing.T) {
+	term := newTerminal(t)
+	term.succeeds("", "consume t -s plain --timeout 1ms")
+	term.succeeds("", "produce t --key tea -m 3 -m 4")
+	term.callAdmin(http.MethodPut, "t/compaction", "")
+	for !strings.Contains(term.callAdmin(http.MethodGet, "t/compaction", ""), "SUCCESS") {
+		time.Sleep(10 * time.Millisecond)
+	}
+	term.succeeds("", "produce t --key tea -m 5")
+	require.Equal(t, "4\n5\n", term.succeeds("", "consume t -s view --read-compacted --position earliest -n 2"))
+	require.Equal(t, "3\n4\n5\n", term.succeeds("", "consume t -s plain -n 3"))
+	require.Contains(t, term.fails(exitUsage, "", "consume t -s s --read-compacted --type shared"), "--read-compacted")
 }
 
 func TestOnlySharedTypesWaitForADelayedMessage(t *testing.T) {
