@@ -85,6 +85,7 @@ func (b *Broker) accept(socket env.Conn) {
 // OnData handles every whole frame. Bad input ends this connection and touches nothing else.
 func (c *connection) OnData(data []byte) {
 	c.silentIntervals = 0
+	c.reviewRoom()
 	c.framer.Feed(data)
 	c.handleFrames()
 }

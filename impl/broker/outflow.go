@@ -62,9 +62,11 @@ func (c *connection) sendReserve() int {
 	return min(sendReserveBytes, c.broker.config.DispatchBytesMax)
 }
 
-// chargeUnsent follows each delivery. The charge stands until the next, or until the socket has drained.
+func (c *connection) unsentExcess() int { return max(c.socket.Buffered()-c.sendReserve(), 0) }
+
+// chargeUnsent follows each delivery. The charge stands until the next, or until the socket is seen to have taken it.
 func (c *connection) chargeUnsent() {
-	excess := max(c.socket.Buffered()-c.sendReserve(), 0)
+	excess := c.unsentExcess()
 	if excess > 0 {
 		c.socket.NotifyDrained()
 	}
@@ -89,6 +91,16 @@ func (c *connection) callStalled() {
 		c.callNext.Fire() // Behind that consumer's dispatch.
 	case c.stalled.Len() > 0:
 		c.socket.NotifyDrained()
+	}
+}
+
+// reviewRoom is for a client that keeps sending. The answers to it may never let the socket drain altogether.
+func (c *connection) reviewRoom() {
+	if c.chargedBytes > 0 {
+		c.setCharge(min(c.chargedBytes, c.unsentExcess()))
+	}
+	if c.stalled.Len() > 0 && c.hasRoom() {
+		c.callNext.Fire()
 	}
 }
 

@@ -73,9 +73,11 @@ func startSocket(r *Runner, raw net.Conn) *conn {
 }
 
 // send leaves even a small write to another goroutine while the loop is behind. A write also runs the
-// kernel's network code, and a local peer that it wakes takes the writer's core.
+// kernel's network code, and a local peer that it wakes takes the writer's core. But somebody who waits for a
+// drain could then wait for good, if every turn wrote a little more.
 func (s *socket) send(data []byte) (done bool) {
-	if s.unsent = data; s.direct != nil && len(data) <= inlineBytesMax && s.writeErr == nil && !s.conn.runner.behind {
+	hasTime := !s.conn.runner.behind || s.conn.wantsDrain
+	if s.unsent = data; s.direct != nil && len(data) <= inlineBytesMax && s.writeErr == nil && hasTime {
 		_ = s.direct.Write(s.tryWrite) // The queue meets any error again, and reports it.
 		if len(s.unsent) == 0 {
 			s.unsent = nil

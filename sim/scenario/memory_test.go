@@ -10,6 +10,7 @@ import (
 	"geminga/impl/broker"
 	"geminga/impl/env"
 	"geminga/impl/policy"
+	"geminga/impl/wire/pb"
 )
 
 func (s *story) observed() (seen broker.Observation) {
@@ -62,6 +63,24 @@ func TestStalledConsumersShareOneDispatchBufferAndStarveNobody(t *testing.T) {
 	stalled[0].Close()
 	s.Advance(10 * time.Second)
 	require.Zero(t, s.observed().PendingDispatchBytes)
+}
+
+func TestAClientThatKeepsSendingIsServedWithoutADrain(t *testing.T) {
+	s := begin(t)
+	slow := s.consumer(shared)
+	slow.SetReading(false)
+	s.publish(padded(numbered(0, 400), 8000)...)
+	delivered := func() int64 {
+		s.Advance(time.Second)
+		return s.subscription().Consumers[0].Unacked
+	}
+	before := delivered()
+	slow.SetReading(true)
+	slow.receive(1)
+	slow.SetReading(false)
+	require.Equal(t, before, delivered(), "the socket has room, but has not drained")
+	slow.Send(&pb.CommandPing{})
+	require.Greater(t, delivered(), before)
 }
 
 func TestAStalledConsumerGivesUpWhatWasReadAheadForIt(t *testing.T) {
