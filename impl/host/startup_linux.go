@@ -19,7 +19,7 @@ func ReleaseStartupPages() {
 }
 
 // cleanMappings finds a file's read-only mappings in the text of /proc/PID/smaps. It leaves out any with
-// pages that the loader or a debugger has changed, since those could not be read back.
+// pages that the loader or a debugger has changed, in memory or in swap, since those could not be read back.
 func cleanMappings(smaps, path string) (clean []span) {
 	var candidate span
 	for line := range strings.Lines(smaps) {
@@ -29,7 +29,12 @@ func cleanMappings(smaps, path string) (clean []span) {
 			if candidate = (span{}); (access == "r--p" || access == "r-xp") && strings.HasSuffix(line, " "+path+"\n") {
 				candidate = m
 			}
-		} else if size, is := strings.CutPrefix(line, "Anonymous:"); is && strings.TrimSpace(size) == "0 kB" && candidate != (span{}) {
+			continue
+		}
+		switch name, size, _ := strings.Cut(line, ":"); {
+		case (name == "Anonymous" || name == "Swap") && strings.TrimSpace(size) != "0 kB":
+			candidate = span{}
+		case name == "Swap" && candidate != (span{}): // The later of the two.
 			clean = append(clean, candidate)
 		}
 	}
