@@ -11,9 +11,10 @@ import (
 )
 
 const (
-	// garbageBytesMax is how far a server's heap may outgrow what is live, until that is a third of it.
-	garbageBytesMax = 256 << 20
-	gcPercentMin    = 33
+	// garbageBytesMax is how far a server's heap may outgrow what is live, until that is a quarter of it. It is three
+	// quarters of what docs/operations.md gives the runtime, which also needs room for part-filled spans and its tables.
+	garbageBytesMax = 192 << 20
+	gcPercentMin    = 25
 	gcPercentUsual  = 100
 	gatherPause     = time.Second
 )

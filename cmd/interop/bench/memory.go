@@ -17,8 +17,8 @@ import (
 )
 
 const (
-	// A standalone's default buffers, its garbage, and a connection, as docs/operations.md lists them.
-	buffersMiB, garbageMiB, connectionKiB = 612, 256, 32
+	// A standalone's default buffers, its runtime, and a connection, as docs/operations.md lists them.
+	buffersMiB, runtimeMiB, connectionKiB = 612, 256, 32
 
 	floodConnections, stalledConsumers, crowdConnections = 64, 1000, 10_000
 	pressureTime                                         = 3 * time.Second
@@ -45,7 +45,7 @@ func memoryTargets() (all []target) {
 	connections := 0
 	for _, p := range pressures() {
 		connections += p.producers + p.consumers
-		bound := buffersMiB + garbageMiB + connections*connectionKiB/kibibyte
+		bound := buffersMiB + runtimeMiB + connections*connectionKiB/kibibyte
 		all = append(all, target{work: p.work, ours: quantity{memory, p.work, geminga, peakMemory}, bound: float64(bound), atMost: true})
 	}
 	return all
