@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"encoding/base64"
 	"encoding/json"
 	"fmt"
 	"net/http"
@@ -30,23 +31,31 @@ func messageVerbs() []verb {
 	}
 }
 
-// message has the fields that `geminga consume --json` prints. Its value is text if it is UTF-8.
+// message names its fields as `geminga consume --json` does. A key or a value is text if it is UTF-8.
 type message struct {
 	ID          string            `json:"id"`
 	PublishTime string            `json:"publish_time"`
-	Key         string            `json:"key,omitempty"`
+	Key         *string           `json:"key,omitempty"`
+	KeyBase64   []byte            `json:"key_base64,omitempty"`
 	Properties  map[string]string `json:"properties,omitempty"`
 	Value       *string           `json:"value,omitempty"`
 	ValueBase64 []byte            `json:"value_base64,omitempty"`
 }
 
-func (m message) holding(value []byte) message {
-	if utf8.Valid(value) {
-		m.Value = new(string(value))
-	} else {
-		m.ValueBase64 = value
+func (m *message) setKey(key []byte, isBase64 bool) {
+	if isBase64 {
+		if decoded, err := base64.StdEncoding.DecodeString(string(key)); err == nil { // A producer may claim it falsely.
+			key = decoded
+		}
 	}
-	return m
+	m.Key, m.KeyBase64 = textOrBytes(key)
+}
+
+func textOrBytes(data []byte) (*string, []byte) {
+	if utf8.Valid(data) {
+		return new(string(data)), nil
+	}
+	return nil, data
 }
 
 func showEntry(call *invocation) error {
@@ -97,7 +106,7 @@ func readEntry(call *invocation, r request) ([]message, error) {
 		return nil, err
 	}
 	header := func(name string) string { return answer.header.Get("X-Pulsar-" + name) }
-	whole := message{ID: header("Message-ID"), PublishTime: header("publish-time"), Key: header("partition-key")}
+	whole := message{ID: header("Message-ID"), PublishTime: header("publish-time")}
 	if header("num-batch-message") != "" && header("Is-Encrypted") != "true" {
 		return splitBatch(whole, answer.body)
 	}
@@ -106,20 +115,31 @@ func readEntry(call *invocation, r request) ([]message, error) {
 			return nil, fmt.Errorf("the properties of %s: %w", whole.ID, err)
 		}
 	}
-	return []message{whole.holding(answer.body)}, nil
+	if keys := answer.header.Values("X-Pulsar-partition-key"); len(keys) > 0 {
+		whole.setKey([]byte(keys[0]), header("partition-key-b64-encoded") == "true")
+	}
+	whole.Value, whole.ValueBase64 = textOrBytes(answer.body)
+	return []message{whole}, nil
 }
 
 func splitBatch(whole message, body []byte) (messages []message, err error) {
-	for len(body) > 0 {
+	for index := 0; len(body) > 0; index++ {
 		var member wire.BatchMember
 		if body, err = member.Parse(body); err != nil {
 			return nil, fmt.Errorf("the batch %s: %w", whole.ID, err)
 		}
-		m := message{ID: fmt.Sprintf("%s:%d", whole.ID, len(messages)), PublishTime: whole.PublishTime, Key: string(member.Key), Properties: map[string]string{}}
+		if member.CompactedOut {
+			continue
+		}
+		m := message{ID: fmt.Sprintf("%s:%d", whole.ID, index), PublishTime: whole.PublishTime, Properties: map[string]string{}}
+		if member.Key != nil {
+			m.setKey(member.Key, member.KeyIsBase64)
+		}
 		for _, property := range member.Properties() {
 			m.Properties[property.Key] = property.Value
 		}
-		messages = append(messages, m.holding(member.Value))
+		m.Value, m.ValueBase64 = textOrBytes(member.Value)
+		messages = append(messages, m)
 	}
 	return messages, nil
 }
