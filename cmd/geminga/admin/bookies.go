@@ -7,6 +7,7 @@ import (
 	"text/tabwriter"
 	"time"
 
+	"geminga/cmd/geminga/text"
 	"geminga/impl/server/rest"
 )
 
@@ -35,7 +36,8 @@ func listBookies(call *invocation) error {
 	}
 	rows := "ID\tADDRESS\tRACK\tSTATE\tLIVE\tREAD-ONLY\tDAMAGED\n"
 	for _, b := range list.Bookies {
-		rows += fmt.Sprintf("%s\t%s\t%s\t%s\t%t\t%t\t%t\n", b.ID, b.Address, b.Rack, b.State, b.Live, b.ReadOnly, b.Damaged)
+		rows += fmt.Sprintf("%s\t%s\t%s\t%s\t%t\t%t\t%t\n",
+			text.Printable(string(b.ID)), text.Printable(b.Address), text.Printable(b.Rack), text.Printable(b.State), b.Live, b.ReadOnly, b.Damaged)
 	}
 	table := tabwriter.NewWriter(call.out, 0, 0, 2, ' ', 0)
 	if _, err := io.WriteString(table, rows); err != nil {
@@ -59,7 +61,7 @@ func decommission(call *invocation) error {
 	}
 	outcome := "is draining"
 	if call.on("wait") {
-		call.command.PrintErrf("waiting for the copies on bookie %s to move\n", begun.ID)
+		call.command.PrintErrf("waiting for the copies on bookie %s to move\n", text.Printable(string(begun.ID)))
 		if err := awaitDeparture(call, begun); err != nil {
 			return err
 		}

@@ -3,6 +3,7 @@ package admin
 import (
 	"encoding/json"
 	"maps"
+	"net/http"
 	"slices"
 	"strings"
 	"testing"
@@ -35,4 +36,11 @@ func TestEachSubscriptionIsReachedByItsOwnNameAndPrintedHarmlessly(t *testing.T)
 		must(s.run("topics", "unsubscribe", topic, "-s", name))
 	}
 	require.Empty(t, must(s.run("topics", "subscriptions", topic)))
+}
+
+func TestWhatABookieSaysOfItselfIsPrintedHarmlessly(t *testing.T) {
+	url, _ := recorder(t, func(w http.ResponseWriter, _ *http.Request) {
+		_, _ = w.Write([]byte(`{"bookies":[{"bookieId":"a\nb","address":"c\td","rack":"\u001b[2J","state":"active"}]}`))
+	})
+	newShell(t, url).play(`bookies list ~ "a\nb" "c\td" "\x1b[2J" active`)
 }
