@@ -112,6 +112,7 @@ func TestAMistakeSendsNothing(t *testing.T) {
 		namespaces set-retention a/b -t 30s -s 1G ! would count as 0
 		namespaces set-backlog-quota a/b -p producer_exception ! give --limit
 		namespaces set-backlog-quota a/b -p producer_exception -l 1G -t message_age ! give --limit
+		namespaces set-backlog-quota a/b -p producer_exception -l 1G -lt 1h ! two quotas
 		namespaces set-backlog-quota a/b -l 1G -p wait ! none of producer_request_hold
 		topics reset-cursor t -s s ! [time messageId]
 		topics reset-cursor t -s s -t 1h -m 1:2 ! [time messageId]
@@ -120,6 +121,9 @@ func TestAMistakeSendsNothing(t *testing.T) {
 		topics reset-cursor t -s s -m 12 ! LEDGER:ENTRY
 		topics skip t -n 1 ! "subscription" not set
 		topics update-properties t -p key ! KEY=VALUE
+		topics update-properties t -p a=1 -p key ! KEY=VALUE
+		topics expire-messages t -s s -t -1 ! negative
+		transactions slow-transactions -t -1 ! negative
 		schemas get t -a -v 1 ! only one
 		schemas upload t -f - ! is not of the form
 		tenants list --admin-url nowhere ! http://HOST:PORT

@@ -53,10 +53,7 @@ var (
 	aPosition = kindOf("ID", parsePosition)
 	// anAge is the time that long ago, in milliseconds since 1970.
 	anAge = kindOf("TIME", func(text string) (int64, error) {
-		age, err := parseDuration(text, time.Millisecond)
-		if err == nil && age < 0 {
-			err = errors.New("it must not be negative")
-		}
+		age, err := notNegative(parseDuration(text, time.Millisecond))
 		return max(time.Now().UnixMilli()-age, 0), err
 	})
 	aDate = kindOf("DATE", func(text string) (int64, error) {
@@ -74,6 +71,11 @@ func aSize(unitBytes int64) kind {
 
 func aDuration(unit time.Duration) kind {
 	return kindOf("TIME", func(text string) (int64, error) { return parseDuration(text, unit) })
+}
+
+// aFiniteDuration is for where -1 has no limit to lift.
+func aFiniteDuration(unit time.Duration) kind {
+	return kindOf("TIME", func(text string) (int64, error) { return notNegative(parseDuration(text, unit)) })
 }
 
 func oneOf(choices ...string) kind {
@@ -121,12 +123,13 @@ func parseNumber(text string) (int64, error) {
 	return number, nil
 }
 
-func parseCount(text string) (int64, error) {
-	count, err := parseNumber(text)
-	if err == nil && count < 0 {
+func parseCount(text string) (int64, error) { return notNegative(parseNumber(text)) }
+
+func notNegative(number int64, err error) (int64, error) {
+	if err == nil && number < 0 {
 		err = errors.New("it must not be negative")
 	}
-	return count, err
+	return number, err
 }
 
 func parseList(text string) ([]string, error) {

@@ -67,6 +67,9 @@ func (s *setting) Type() string   { return s.kind.placeholder }
 // Set adds to a list or a map, and replaces anything else.
 func (s *setting) Set(text string) (err error) {
 	if s.kind.adds && s.typed != "" {
+		if _, err := s.kind.parse(text); err != nil { // Joined, a key without a value would pass for part of the last value.
+			return err
+		}
 		text = s.typed + "," + text
 	}
 	s.typed = text

@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"errors"
 	"fmt"
 	"time"
 )
@@ -26,10 +27,13 @@ const (
 	ageQuota     = "message_age"
 )
 
-// chooseQuota refuses a type without its limit, which the server would take for no limit.
+// chooseQuota wants just the limit of its type. The server takes a missing one for no limit, and ignores the other.
 func chooseQuota(call *invocation) error {
 	size, age, query := call.values["limitSize"] != nil, call.values["limitTime"] != nil, call.request.query
-	if !query.Has(quotaTypeKey) && age && !size {
+	if size && age {
+		return errors.New("--limit and --limitTime are two quotas: set each with a command of its own")
+	}
+	if !query.Has(quotaTypeKey) && age {
 		query.Set(quotaTypeKey, ageQuota)
 	}
 	if byAge := query.Get(quotaTypeKey) == ageQuota; byAge && !age || !byAge && !size {

@@ -12,7 +12,7 @@ func subscription() option {
 
 func subscriptionVerbs() []verb {
 	const s = " {}/subscription/{subscription}"
-	age := flag("--expireTime -t", aDuration(time.Second), "the age from which messages go, such as 90s or 2d").named("age").must()
+	age := flag("--expireTime -t", aFiniteDuration(time.Second), "the age from which messages go, such as 90s or 2d").named("age").must()
 	return about(aTopic, []verb{
 		{name: "subscriptions", purpose: "List a topic's subscriptions", route: "GET {}/subscriptions"},
 		{name: "create-subscription", purpose: "Create a durable subscription", route: "PUT" + s, options: []option{

@@ -14,7 +14,7 @@ func transactionVerbs() []verb {
 			flag("--from", aText, "the \"next\" of the page before").query("from"), flag("--limit", aCount, "the length of a page").query("limit"),
 		}},
 		{name: "slow-transactions", purpose: "List the transactions that have been unfinished for long", route: "GET" + under + "slowTransactions/{age}", options: []option{
-			flag("--time -t", aDuration(time.Millisecond), "how long, such as 10s or 5m").named("age").or("1s"),
+			flag("--time -t", aFiniteDuration(time.Millisecond), "how long, such as 10s or 5m").named("age").or("1s"),
 			flag("--coordinator-id -c", aCount, "only this coordinator's").query("coordinatorId"),
 		}},
 		{name: "transaction-metadata", purpose: "Show an unfinished transaction", route: "GET" + under + "transactionMetadata/{most}/{least}", options: id},
