@@ -5,6 +5,8 @@ import (
 	"maps"
 )
 
+const tokenKey = "authenticationParameters"
+
 func clusterVerbs() []verb {
 	addresses := []option{
 		flag("--url", aText, "its HTTP URL").field("serviceUrl"),
@@ -12,12 +14,12 @@ func clusterVerbs() []verb {
 		flag("--broker-url", aText, "its pulsar:// URL").field("brokerServiceUrl"),
 		flag("--broker-url-secure", aText, "its pulsar+ssl:// URL").field("brokerServiceUrlTls"),
 		flag("--tls-enable", aSwitch, "replicate to it over TLS").field("brokerClientTlsEnabled"),
-		flag("--auth-parameters", aText, "token:TOKEN for replicators to show it").field("authenticationParameters"),
+		flag("--auth-parameters", aText, "token:TOKEN for replicators to show it; empty for none").field(tokenKey),
 	}
 	return []verb{
 		{name: "list", purpose: "List the clusters", route: "GET clusters"},
 		{name: "get", purpose: "Show a cluster's addresses", on: aCluster, route: "GET clusters/{}"},
-		{name: "create", purpose: "Make a cluster known", on: aCluster, route: "PUT clusters/{}", options: addresses},
+		{name: "create", purpose: "Make a cluster known", on: aCluster, route: "PUT clusters/{}", options: addresses, run: sendFields},
 		{name: "update", purpose: "Change the given addresses of a cluster", on: aCluster, route: "POST clusters/{}", options: addresses, run: amend},
 		{name: "delete", purpose: "Forget a cluster", on: aCluster, route: "DELETE clusters/{}"},
 	}
@@ -45,8 +47,11 @@ func createTenant(call *invocation) (err error) {
 			return err
 		}
 	}
-	return sendWith(call, call.values)
+	return sendFields(call)
 }
+
+// sendFields sends an object even if no flag was given.
+func sendFields(call *invocation) error { return sendWith(call, call.values) }
 
 // amend keeps the fields that no flag names, since the route replaces them all.
 func amend(call *invocation) error {
@@ -56,6 +61,9 @@ func amend(call *invocation) error {
 	}
 	fields := map[string]json.RawMessage{}
 	maps.Copy(fields, present)
+	if call.values[tokenKey] != nil {
+		delete(fields, "authenticationPlugin") // With it, the server takes an empty token to mean the old one.
+	}
 	maps.Copy(fields, call.values)
 	return sendWith(call, fields)
 }

@@ -86,6 +86,13 @@ func (s *shell) playCluster() {
 		clusters update west --url http://127.0.0.1:3
 		clusters get west ~ "serviceUrl":"http://127.0.0.1:3"
 		clusters get west ~ "brokerServiceUrl":"pulsar://127.0.0.1:2"
+		clusters update west --auth-parameters token:a.b.c
+		clusters update west --url http://127.0.0.1:4
+		clusters get west ~ AuthenticationToken
+		clusters update west --auth-parameters=
+		clusters get west = {"serviceUrl":"http://127.0.0.1:4","brokerServiceUrl":"pulsar://127.0.0.1:2"}
+		clusters create bare
+		clusters delete bare
 		clusters list = standalone west
 		clusters delete west`, bookie, strings.TrimPrefix(s.url, "http://")))
 	assert.NotEmpty(s, must(s.run("brokers", "version")))
