@@ -42,6 +42,7 @@ type request struct {
 }
 
 type answer struct {
+	status int
 	header http.Header
 	body   []byte
 }
@@ -134,7 +135,7 @@ func (c *client) send(ctx context.Context, r request) (answer, error) {
 		return answer{}, c.explain(r, err)
 	}
 	if response.StatusCode/100 == 2 {
-		return answer{response.Header, body}, nil
+		return answer{response.StatusCode, response.Header, body}, nil
 	}
 	var said struct{ Reason string }
 	if json.Unmarshal(body, &said) != nil || said.Reason == "" {

@@ -115,6 +115,9 @@ func (s *shell) playTenants() {
 		namespaces get-properties shop/eu = {"a":"1","b":"x,y","c":"d=e","path":"/a/b"}
 		namespaces get-property shop/eu -k b = x,y
 		namespaces remove-property shop/eu -k b = x,y
+		namespaces get-property shop/eu -k b --json = null
+		namespaces set-properties shop/eu -p b=
+		namespaces get-property shop/eu -k b --json = ""
 		namespaces clear-properties shop/eu
 		namespaces get-properties shop/eu = {}`)
 }

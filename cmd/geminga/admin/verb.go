@@ -138,6 +138,8 @@ func (call *invocation) sendAndPrint() error {
 		return call.print(answer.body)
 	case len(answer.body) > 0: // Such as the ok of a health check.
 		return printValue(call, string(answer.body))
+	case call.request.method == http.MethodGet && answer.status == http.StatusOK: // A property may be empty.
+		return printValue(call, "")
 	case call.request.method == http.MethodGet:
 		_, err = fmt.Fprintln(call.out, "null")
 	}
