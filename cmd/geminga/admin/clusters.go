@@ -80,8 +80,8 @@ func brokerVerbs() []verb {
 	key := flag("--config -c", aName, "the setting's key").named("key").must()
 	return []verb{
 		{name: "list", purpose: "List the brokers that are up", on: aCluster.optional(), route: "GET brokers/{}"},
-		{name: "leader-broker", purpose: "Show the leader", route: "GET brokers/leaderBroker"},
-		{name: "healthcheck", purpose: "Check that the broker can write and read", route: "GET brokers/health"},
+		{name: "leader-broker", purpose: "Show the first broker by address; none leads", route: "GET brokers/leaderBroker"},
+		{name: "healthcheck", purpose: "Check that the broker holds its lease, and sees enough writable bookies", route: "GET brokers/health"},
 		{name: "version", purpose: "Show the broker's version", route: "GET brokers/version"},
 		{name: "list-dynamic-config", purpose: "List the settings that can change without a restart", route: "GET " + settings},
 		{name: "get-runtime-config", purpose: "Show the settings in force", route: "GET " + settings + "/runtime"},

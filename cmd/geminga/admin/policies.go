@@ -53,7 +53,7 @@ func storagePolicies() []policy {
 			method: "PUT", topicMethod: "POST", options: only("--threshold -t", aSize(1), "such as 10M; 0 is never"),
 		},
 		{what: "how many copies are written", onNamespace: "persistence persistence", onTopic: "persistence persistence", options: []option{
-			flag("--bookkeeper-ensemble -e", aCount, "bookies for a ledger").field("bookkeeperEnsemble").or("2"),
+			flag("--bookkeeper-ensemble -e", aCount, "at least the write quorum; ledgers are not striped").field("bookkeeperEnsemble").or("2"),
 			flag("--bookkeeper-write-quorum -w", aCount, "copies of each entry").field("bookkeeperWriteQuorum").or("2"),
 			flag("--bookkeeper-ack-quorum -a", aCount, "copies that a receipt waits for").field("bookkeeperAckQuorum").or("2"),
 			flag("--ml-mark-delete-max-rate -r", aFraction, "writes of a cursor per second; 0 is no limit").field("managedLedgerMaxMarkDeleteRate").or("0"),
@@ -63,7 +63,7 @@ func storagePolicies() []policy {
 			flag("--secondary-group -sg", aText, "those to fall back on").field("bookkeeperAffinityGroupSecondary"),
 		}},
 		{what: "delayed delivery", onNamespace: "delayed-delivery delayedDelivery", onTopic: "delayed-delivery delayedDelivery", oneOf: enableOrDisable, options: append(switches(toField, "active"),
-			flag("--time -t", aDuration(time.Millisecond), "how often due messages are looked for").field("tickTime").or("1s"),
+			flag("--time -t", aDuration(time.Millisecond), "Pulsar's tick, which is only stored here").field("tickTime").or("1s"),
 		)},
 	}
 }

@@ -18,8 +18,8 @@ func topicVerbs() []verb {
 		flag("--deleteSchema -d", aSwitch, "has no effect here: its schemas always go").query("deleteSchema"),
 	}
 	stats := []option{
-		flag("--get-precise-backlog -gpb", aSwitch, "count backlogs exactly").query("getPreciseBacklog"),
-		flag("--get-subscription-backlog-size -sbs", aSwitch, "give backlogs in bytes too").query("subscriptionBacklogSize"),
+		flag("--get-precise-backlog -gpb", aSwitch, "has no effect here: backlogs are always exact").query("getPreciseBacklog"),
+		flag("--get-subscription-backlog-size -sbs", aSwitch, "has no effect here: their sizes are always given").query("subscriptionBacklogSize"),
 		flag("--get-earliest-time-in-backlog -etb", aSwitch, "give the time of each backlog's oldest message").query("getEarliestTimeInBacklog"),
 		flag("--exclude-publishers -ep", aSwitch, "leave out the producers").query("excludePublishers"),
 		flag("--exclude-consumers -ec", aSwitch, "leave out the consumers").query("excludeConsumers"),
