@@ -59,7 +59,7 @@ func main() {
 func run(ctx context.Context, client pulsar.Client, plain bool) (err error) {
 	p := processor{client: client}
 	p.requests, err = client.Subscribe(ctx, pulsar.ConsumerOptions{
-		Topics: []string{"transfers"}, Subscription: "processor", Type: pulsar.Shared, FromEarliest: true,
+		Topics: []string{"transfers"}, Subscription: "processor", Type: pulsar.Shared, FromEarliest: true, NackDelay: time.Second,
 	})
 	if err != nil {
 		return err
@@ -99,10 +99,12 @@ func (p *processor) applyAtomically(ctx context.Context, request pulsar.Message,
 	} else {
 		err = txn.Commit(ctx)
 	}
-	if err != nil { // Nothing needs repair: the request comes again unless some transaction has applied it.
-		log.Printf("request %v: %v", request.ID, err)
+	if err == nil {
+		return nil
 	}
-	return nil
+	log.Printf("request %v: %v", request.ID, err)
+	// An abort brings the request back only if its ack got through. Once applied, it does not come again.
+	return p.requests.Nack(request)
 }
 
 func (p *processor) applyInSteps(ctx context.Context, request pulsar.Message, t transfer) error {

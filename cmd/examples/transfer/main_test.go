@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"geminga/impl/pulsar"
-	"geminga/impl/server"
+	"geminga/impl/server/servertest"
 )
 
 // flakyClient makes producers whose second send, the first credit, fails.
@@ -32,6 +32,29 @@ func (p *flakyProducer) Send(ctx context.Context, message pulsar.Outgoing) (puls
 	return p.Producer.Send(ctx, message)
 }
 
+// forgetfulClient makes consumers whose first ack in a transaction fails, as it does after a timeout.
+type forgetfulClient struct{ pulsar.Client }
+
+type forgetfulConsumer struct {
+	pulsar.Consumer
+	acks int
+}
+
+func (c forgetfulClient) Subscribe(ctx context.Context, options pulsar.ConsumerOptions) (pulsar.Consumer, error) {
+	consumer, err := c.Client.Subscribe(ctx, options)
+	return &forgetfulConsumer{Consumer: consumer}, err
+}
+
+func (c *forgetfulConsumer) AckIn(ctx context.Context, txn pulsar.Txn, message pulsar.Message) error {
+	if c.acks++; c.acks == 1 {
+		return errors.New("the ack was lost")
+	}
+	return c.Consumer.AckIn(ctx, txn, message)
+}
+
+func losingACredit(client pulsar.Client) pulsar.Client { return flakyClient{client} }
+func losingAnAck(client pulsar.Client) pulsar.Client   { return forgetfulClient{client} }
+
 func connect(t *testing.T, url string) pulsar.Client {
 	client, err := pulsar.NewClient(pulsar.ClientOptions{URL: url})
 	require.NoError(t, err)
@@ -39,16 +62,11 @@ func connect(t *testing.T, url string) pulsar.Client {
 	return client
 }
 
-// firstChanges runs a processor that fails once between debit and credit, and another if it exits.
-func firstChanges(t *testing.T, plain bool, count int) (changes []string) {
+// firstChanges runs a processor that fails once, and another if it exits.
+func firstChanges(t *testing.T, faulty func(pulsar.Client) pulsar.Client, plain bool, count int) (changes []string) {
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	defer cancel()
-	config := server.StandaloneConfig()
-	config.DataDir, config.Listen, config.HTTPListen = t.TempDir(), "127.0.0.1:0", "127.0.0.1:0"
-	standalone, err := server.Start(t.Context(), config)
-	require.NoError(t, err)
-	t.Cleanup(func() { require.NoError(t, standalone.Stop()) })
-	require.NoError(t, standalone.WaitReady(ctx))
+	standalone := servertest.Start(t)
 
 	user, first, second := connect(t, standalone.URL()), connect(t, standalone.URL()), connect(t, standalone.URL())
 	balances, err := user.Subscribe(ctx, pulsar.ConsumerOptions{Topics: []string{"balances"}, Subscription: "audit"})
@@ -62,7 +80,7 @@ func firstChanges(t *testing.T, plain bool, count int) (changes []string) {
 
 	ended := make(chan error, 1)
 	go func() {
-		err := run(ctx, flakyClient{first}, plain)
+		err := run(ctx, faulty(first), plain)
 		first.Close()
 		ended <- errors.Join(err, run(ctx, second, plain))
 	}()
@@ -77,9 +95,13 @@ func firstChanges(t *testing.T, plain bool, count int) (changes []string) {
 }
 
 func TestATransactionHidesAHalfDoneTransfer(t *testing.T) {
-	require.Equal(t, []string{"ada -5", "bob +5"}, firstChanges(t, false, 2))
+	require.Equal(t, []string{"ada -5", "bob +5"}, firstChanges(t, losingACredit, false, 2))
+}
+
+func TestARequestWhoseAckFailedComesAgain(t *testing.T) {
+	require.Equal(t, []string{"ada -5", "bob +5"}, firstChanges(t, losingAnAck, false, 2))
 }
 
 func TestWithoutATransactionTheDebitIsTakenTwice(t *testing.T) {
-	require.Equal(t, []string{"ada -5", "ada -5", "bob +5"}, firstChanges(t, true, 3))
+	require.Equal(t, []string{"ada -5", "ada -5", "bob +5"}, firstChanges(t, losingACredit, true, 3))
 }
