@@ -18,6 +18,8 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
+
+	"geminga/cmd/interop/cluster"
 )
 
 const (
@@ -35,7 +37,8 @@ var (
 func TestMain(m *testing.M) {
 	directory, err := os.MkdirTemp("", "geminga-interop-")
 	if err == nil {
-		err = build(directory)
+		binary = filepath.Join(directory, "geminga")
+		err = cluster.BuildGeminga("../..", binary)
 	}
 	code := 1
 	if err == nil {
@@ -46,16 +49,6 @@ func TestMain(m *testing.M) {
 		code = 1
 	}
 	os.Exit(code)
-}
-
-func build(directory string) error {
-	binary = filepath.Join(directory, "geminga")
-	command := exec.Command("go", "build", "-o", binary, "./cmd/geminga")
-	command.Dir, command.Env = "../..", append(os.Environ(), "CGO_ENABLED=0")
-	if output, err := command.CombinedOutput(); err != nil {
-		return fmt.Errorf("build geminga: %w\n%s", err, output)
-	}
-	return nil
 }
 
 type exit struct {

@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"regexp"
+	"sync/atomic"
 	"syscall"
 	"time"
 )
@@ -17,7 +18,7 @@ const pollPeriod = 10 * time.Millisecond
 // readyLine is what every kind of process logs once it serves, as text or as JSON.
 var readyLine = regexp.MustCompile(`(?m)msg=ready$|"msg":"ready"`)
 
-// Process is one member of a cluster. Program and Args may be changed while it is down.
+// Process is one member of a cluster, or a server on its own. Program and Args may be changed while it is down.
 type Process struct {
 	Name    string
 	Address string // HOST:PORT of its own protocol.
@@ -26,6 +27,8 @@ type Process struct {
 	LogPath string
 	Program string
 	Args    []string
+	// OnCrash, if set, is called from another goroutine when it ends other than by Kill or Terminate.
+	OnCrash func(error)
 
 	life *life // The latest.
 }
@@ -33,6 +36,7 @@ type Process struct {
 type life struct {
 	command  *exec.Cmd
 	logStart int64
+	doomed   atomic.Bool // It has been told to end.
 	exited   chan struct{}
 	outcome  error // Set when it has exited.
 }
@@ -74,6 +78,9 @@ func (p *Process) Launch() error {
 		go func() {
 			l.outcome = l.command.Wait()
 			close(l.exited)
+			if p.OnCrash != nil && !l.doomed.Load() {
+				p.OnCrash(fmt.Errorf("%s ended with %s: see %s", p.Name, l.command.ProcessState, p.LogPath))
+			}
 		}()
 	}
 	return errors.Join(err, log.Close())
@@ -136,7 +143,8 @@ func (p *Process) Resume() error { return p.signal(syscall.SIGCONT) }
 
 // Kill sends SIGKILL to the process, if it is running, and waits until it has gone.
 func (p *Process) Kill() {
-	if p.signal(syscall.SIGKILL) == nil {
+	if p.Running() {
+		_ = p.end(syscall.SIGKILL) // It may be ending by itself.
 		<-p.life.exited
 	}
 }
@@ -144,7 +152,7 @@ func (p *Process) Kill() {
 // Terminate sends SIGTERM and waits. An exit status other than zero is an error. If the context ends
 // first, the process is killed.
 func (p *Process) Terminate(ctx context.Context) error {
-	if err := errors.Join(p.Resume(), p.signal(syscall.SIGTERM)); err != nil {
+	if err := errors.Join(p.Resume(), p.end(syscall.SIGTERM)); err != nil {
 		return err
 	}
 	select {
@@ -156,6 +164,13 @@ func (p *Process) Terminate(ctx context.Context) error {
 		return fmt.Errorf("stop %s: %w", p.Name, p.life.outcome)
 	}
 	return nil
+}
+
+func (p *Process) end(signal syscall.Signal) error {
+	if p.Running() {
+		p.life.doomed.Store(true)
+	}
+	return p.signal(signal)
 }
 
 func (p *Process) signal(signal syscall.Signal) error {

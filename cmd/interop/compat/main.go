@@ -9,7 +9,6 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
-	"path/filepath"
 	"strings"
 	"syscall"
 	"time"
@@ -85,13 +84,13 @@ func run(o options, tests []test) (err error) {
 	// Once the server is gone its ports may be anyone's, so the tests end with it.
 	ctx, abort := context.WithCancelCause(ctx)
 	defer abort(nil)
-	s, err := startServer(ctx, o.server, filepath.Join(logs, "data"), filepath.Join(logs, "server.log"), client.fixtureSettings(), abort)
+	s, err := startServer(ctx, o.server, logs, client.fixtureSettings(), abort)
 	if err != nil {
 		return err
 	}
 	if err := client.grantFixtureRights(ctx); err != nil {
-		return errors.Join(err, s.stop())
+		return errors.Join(err, stopServer(s))
 	}
 	results := r.runAll(ctx, tests)
-	return errors.Join(context.Cause(ctx), s.stop(), report(os.Stdout, results))
+	return errors.Join(context.Cause(ctx), stopServer(s), report(os.Stdout, results))
 }
