@@ -39,6 +39,10 @@ func check(value reflect.Value, tag reflect.StructTag) (path string, err error) 
 				return "." + nameOf(member) + path, err
 			}
 		}
+	case reflect.Pointer:
+		if !value.IsNil() {
+			return check(value.Elem(), tag)
+		}
 	case reflect.Slice:
 		for i := range value.Len() {
 			if path, err := check(value.Index(i), ""); err != nil {

@@ -33,15 +33,19 @@ func Text(data []byte) ([]byte, error) {
 	return text, err
 }
 
-// Decode is json.Unmarshal for structs of lists and plain values. It refuses a field that is unknown
-// or given twice.
+// Decode is json.Unmarshal for structs of lists, pointers and plain values. It refuses a field that is
+// unknown or given twice.
 func Decode[T any](text []byte) (decoded T, err error) {
-	return decoded, decode(text, reflect.ValueOf(&decoded).Elem(), "")
+	err = decode(text, reflect.ValueOf(&decoded).Elem(), "")
+	return decoded, err
 }
 
 func decode(text json.RawMessage, into reflect.Value, path string) error {
 	text = bytes.TrimSpace(text)
 	switch kind := into.Kind(); {
+	case kind == reflect.Pointer:
+		into.Set(reflect.New(into.Type().Elem()))
+		return decode(text, into.Elem(), path)
 	case kind == reflect.Struct && bytes.HasPrefix(text, []byte("{")):
 		return decodeObject(text, into, path)
 	case kind == reflect.Slice:
