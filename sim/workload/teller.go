@@ -52,6 +52,9 @@ func (a *actor) tell() {
 func (c *clerk) next() (requests []client.Message) {
 	c.requests.describe("waiting for requests on")
 	message, err := c.requests.handle.ReceiveWithin(c.task, tick)
+	if message.Err != nil { // It comes with an error, and so misses the loop.
+		c.inspect(c.requests.subscription.Topic, message)
+	}
 	for more := err == nil; more; message, more = c.requests.handle.TryReceive() {
 		c.inspect(c.requests.subscription.Topic, message)
 		if !slices.ContainsFunc(requests, func(m client.Message) bool { return m.MessageID().Compare(message.MessageID()) == 0 }) {
