@@ -220,6 +220,10 @@ func (r *Run) Heal() {
 	}
 }
 
+// MayHaveBeenHurt is for a cluster whose faults are not known. Called after Heal, it says that they
+// may have gone on until now, so that the checkers do not blame it for earlier silences.
+func (r *Run) MayHaveBeenHurt() { r.journal.record(model.Event{Kind: model.Healed}) }
+
 // Settled reports whether, since Heal, every send has been confirmed and every consumer has drained
 // its subscription.
 func (r *Run) Settled() bool { return r.healed && r.finished(func(*script) bool { return true }) }
