@@ -100,11 +100,7 @@ func (s *shrinker) retell(p *sim.Plan, chosen int, kept []sim.Incident) {
 }
 
 func (s *shrinker) dropStep(incident *sim.Incident) {
-	i := s.rand.IntN(len(incident.Steps))
-	if i+1 < len(incident.Steps) {
-		incident.Steps[i+1].After += incident.Steps[i].After
-	}
-	incident.Steps = slices.Delete(incident.Steps, i, i+1)
+	incident.Steps = withoutStep(incident.Steps, s.rand.IntN(len(incident.Steps)))
 }
 
 // cutOperations thins some of each script, and keeps the time that it takes.

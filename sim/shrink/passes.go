@@ -179,13 +179,19 @@ func renumber(p *sim.Plan, role string, gone int) {
 			steps[j].On, steps[j].Peers = rename(old.On), rename(old.Peers)
 			// An empty list would mean something else.
 			if len(old.On) > 0 && len(steps[j].On) == 0 || len(old.Peers) > 0 && len(steps[j].Peers) == 0 {
-				if steps = slices.Delete(steps, j, j+1); j < len(steps) {
-					steps[j].After += old.After
-				}
+				steps = withoutStep(steps, j)
 			}
 		}
 		p.Incidents[i].Steps = steps
 	}
+}
+
+// withoutStep leaves the later steps at the times that they had.
+func withoutStep(steps []sim.Step, i int) []sim.Step {
+	if i+1 < len(steps) {
+		steps[i+1].After += steps[i].After
+	}
+	return slices.Delete(steps, i, i+1)
 }
 
 func (s *shrinker) dropScripts(client func(*sim.Plan) *workload.Client) {
