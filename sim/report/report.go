@@ -64,7 +64,7 @@ type drawing struct {
 	Involved [][]item `json:"involved"` // By finding.
 }
 
-// Save is Write to a file.
+// Save runs a plan, and writes its page to a file. If there is no page, the file is left alone.
 func Save(path string, plan sim.Plan, run sim.Runner) error {
 	var content bytes.Buffer
 	if err := write(&content, plan, run); err != nil {

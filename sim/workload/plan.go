@@ -1,6 +1,6 @@
 // Package workload is what clients and operators do during a run: plans drawn from a seed, the scripts
-// that act them out on our client, and the recorder that turns their traffic into a history. It knows
-// only package env, so it runs against simulated and real brokers alike.
+// that act them out on our client, and the recorder that turns their traffic into a history. It reaches
+// the world only through package env, so it runs against simulated and real brokers alike.
 package workload
 
 import (

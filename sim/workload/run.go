@@ -56,7 +56,7 @@ type script struct {
 	reader     *Reader
 	transactor *Transactor
 	teller     *Teller
-	parts      []*script // The producers of those two.
+	parts      []*script // A transactor's or teller's producers.
 
 	step     int  // The burst, visit or transaction that is next.
 	sent     int  // Messages of that burst.

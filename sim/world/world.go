@@ -63,8 +63,8 @@ func orDefault[T ~int | ~int64](value, fallback T) T {
 
 // World is one simulated run.
 type World struct {
-	lastTurn string // The machine that had it.
-	// OnMark, if set, is called inside the turn that reaches a mark. It may kill the machine.
+	// OnMark, if set, is called inside the turn that reaches a mark, or in which a Buggify site fires.
+	// It may kill the machine.
 	OnMark func(m *Machine, name string)
 
 	seed     uint64
@@ -75,6 +75,7 @@ type World struct {
 	armings  uint64
 	events   int64
 	hash     uint64
+	lastTurn string // The machine that had it.
 	failure  error
 	machines []*Machine
 	byName   map[string]*Machine
