@@ -145,7 +145,7 @@ func (test Test) shrink(plan sim.Plan, first sim.Result) (*Failure, error) {
 	}
 	failure, err := failureOf(shrunk.Plan, shrunk.Result)
 	if err == nil {
-		failure.original = &plan
+		failure.Seed, failure.original = plan.Seed, &plan // Shrinking may give the plan another seed.
 	}
 	return failure, err
 }

@@ -63,6 +63,8 @@ func TestAFailureIsShrunkAndRepeats(t *testing.T) {
 	t.Log(failure)
 	require.Regexp(t, `^invariant: order \d+ was billed 2 times`, failure.Reason)
 	original, shrunk := plansOf(t, test, failure)
+	require.LessOrEqual(t, failure.Seed, uint64(30), "the seed must be one that was run, not the shrunk plan's")
+	require.NotNil(t, replay(t, test, original), "the seed must fail again")
 	require.Greater(t, shrink.SizeOf(original).Faults, 5)
 	require.Contains(t, []int{1, 2}, shrink.SizeOf(shrunk).Faults)
 
