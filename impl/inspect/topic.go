@@ -27,6 +27,11 @@ func (in *inspection) readTopic(topic *Topic, key meta.TopicKey) {
 		return
 	}
 	topic.First, topic.Entries = int64(messages.Start), int64(messages.end-messages.Start)
+	if topic.Compacted != nil {
+		if err := compact.CheckHorizon(log.Offset(topic.Compacted.Horizon), messages.end); err != nil {
+			in.blame(key.CompactedViewKey(), fmt.Errorf("topic %q: %w", topic.Name, err))
+		}
+	}
 	if replayed && (known.Needed() < messages.Start || known.Reach() > messages.end) {
 		in.blame(key.RecordKey(), fmt.Errorf("the state log of %q needs entries %d to %d, but its message log holds %d to %d",
 			topic.Name, known.Needed(), known.Reach(), messages.Start, messages.end))

@@ -153,6 +153,9 @@ func Load(t *env.Task, host Host, name wire.Topic, key meta.TopicKey, rules poli
 	if tp.compaction.views, err = compact.Open(t, host.Owner, key, messages, tp.fail); err != nil {
 		return nil, err
 	}
+	if err := compact.CheckHorizon(tp.compacted().Horizon(), tp.messages.End()); err != nil {
+		return nil, err
+	}
 	tp.journal.State.ForgetBelow(tp.messages.Start()) // A snapshot comes before the trim that it allows.
 	tp.lastTaken = tp.journal.State.Last
 	tp.paceAckWrites()

@@ -1,6 +1,7 @@
 package scenario
 
 import (
+	"strings"
 	"testing"
 	"time"
 
@@ -44,4 +45,25 @@ func TestATopicLoadsAfterALossOnlyIfNoAckLiesPastItsMessages(t *testing.T) {
 		reply := loseLastAfterAcking(t, "lost").askToConsume(exclusive).await(pb.BaseCommand_ERROR, pb.BaseCommand_SUCCESS)
 		require.Contains(t, reply.Error.GetMessage(), "the state log needs entries 0 to 3, but the message log holds 0 to 2")
 	})
+}
+
+func TestATopicDoesNotLoadWithAViewPastItsMessages(t *testing.T) {
+	s := begin(t)
+	s.subscribe()
+	s.publish("a", "b")
+	s.compact()
+	s.Crash("broker-1")
+	store := s.World().Metadata()
+	for _, stored := range store.List("logs/") {
+		if strings.HasSuffix(stored.Key, "/compacted/current") {
+			view, err := meta.Decode[meta.CompactedView](stored)
+			require.NoError(t, err)
+			view.Horizon++
+			_, err = store.Commit(env.Txn{Then: []env.Change{meta.Put(stored.Key, view)}})
+			require.NoError(t, err)
+		}
+	}
+	s.Start("broker-1")
+	reply := s.askToConsume(exclusive).await(pb.BaseCommand_ERROR, pb.BaseCommand_SUCCESS)
+	require.Contains(t, reply.Error.GetMessage(), "the compacted view covers 3 entries, but the message log ends at 2")
 }

@@ -98,6 +98,14 @@ func (v *View) Horizon() log.Offset {
 	return log.Offset(v.record.Horizon)
 }
 
+// CheckHorizon refuses a view that reaches past the end of its message log. Its readers would miss new messages.
+func CheckHorizon(horizon, end log.Offset) error {
+	if horizon > end {
+		return fmt.Errorf("the compacted view covers %d entries, but the message log ends at %d", horizon, end)
+	}
+	return nil
+}
+
 // Size is what the view holds, and takes on one bookie.
 func (v *View) Size() log.Volume { return log.Volume{Entries: v.record.Entries, Bytes: v.log.Bytes()} }
 
