@@ -167,6 +167,9 @@ func (e *Entry) Parse(stored []byte) error {
 	if len(stored) < e.Size() {
 		return errShort
 	}
+	if e.Messages < 0 || e.Messages > wire.BatchMessagesMax { // Masks of acks are sized by it.
+		return fmt.Errorf("message entry claims %d messages, which cannot be", e.Messages)
+	}
 	if e.Is(Delayed) {
 		e.Due = env.WallTime(order.Uint64(e.cut(delayedBytes)))
 	}
