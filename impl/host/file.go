@@ -9,8 +9,12 @@ import (
 	"geminga/impl/env"
 )
 
-// evictBytesMin spares small operations a system call that would free next to nothing.
-const evictBytesMin = 128 << 10
+const (
+	// evictBytesMin spares small operations a system call that would free next to nothing.
+	evictBytesMin = 128 << 10
+	// pageGroupBytesMax is the most that Linux reads ahead as one aligned group, which it evicts only whole.
+	pageGroupBytesMax = 2 << 20
+)
 
 type file struct {
 	disk    *disk
@@ -132,7 +136,7 @@ func (f *file) Read(scope *env.Scope, into []byte, offset int64, done func(int, 
 		}
 		f.disk.runner.complete(scope, func() { done(n, classify(err)) })
 		if n >= evictBytesMin { // The node caches what it wants to keep.
-			evictPages(f.raw, span{offset, pageStart(offset + int64(n))})
+			evictPages(f.raw, span{offset - offset%pageGroupBytesMax, pageStart(offset + int64(n))})
 		}
 	})
 }

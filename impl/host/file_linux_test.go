@@ -11,9 +11,11 @@ import (
 	"syscall"
 	"testing"
 	"time"
+	"unsafe"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"golang.org/x/sys/unix"
 
 	"geminga/impl/env"
 	"geminga/impl/host"
@@ -75,6 +77,36 @@ func TestARemovedFileStaysWholeForWhoeverStillHasIt(t *testing.T) {
 	kept, err := os.ReadFile(backup)
 	require.NoError(t, err)
 	require.True(t, bytes.Equal(content, kept))
+}
+
+func TestReadingABacklogDoesNotFillThePageCache(t *testing.T) {
+	const size, block = 64 << 20, 256 << 10
+	directory := t.TempDir()
+	raw, err := os.Create(filepath.Join(directory, "backlog"))
+	require.NoError(t, err)
+	_, err = raw.Write(make([]byte, size))
+	require.NoError(t, errors.Join(err, raw.Sync(), unix.Fadvise(int(raw.Fd()), 0, 0, unix.FADV_DONTNEED)))
+	mapped, err := unix.Mmap(int(raw.Fd()), 0, size, unix.PROT_READ, unix.MAP_SHARED)
+	require.NoError(t, errors.Join(err, raw.Close()))
+	t.Cleanup(func() { assert.NoError(t, unix.Munmap(mapped)) })
+	cachedBytes := func() int {
+		pages := make([]byte, size/os.Getpagesize())
+		_, _, failure := unix.Syscall(unix.SYS_MINCORE, uintptr(unsafe.Pointer(&mapped[0])), size, uintptr(unsafe.Pointer(&pages[0])))
+		require.Zero(t, failure)
+		return bytes.Count(pages, []byte{1}) * os.Getpagesize()
+	}
+	if cachedBytes() > 0 {
+		t.Skip("this file system keeps its files in memory")
+	}
+
+	runTask(t, start(t, host.Options{Disk: directory}), func(task *env.Task, e *env.Env) {
+		f, err := env.Await(task, func(done func(env.File, error)) { e.Disk.Open(task.Scope(), "backlog", done) })
+		into := make([]byte, block)
+		for offset := int64(0); assert.NoError(t, err) && offset < size; offset += block {
+			_, err = env.Await(task, func(done func(int, error)) { f.Read(task.Scope(), into, offset, done) })
+		}
+	})
+	require.Less(t, cachedBytes(), size/2)
 }
 
 func TestTheKernelHoldsLittleForAPeerThatDoesNotRead(t *testing.T) {
