@@ -1,0 +1,34 @@
+package host
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"geminga/impl/env"
+)
+
+func TestAFullCacheKeepsTheBlockThatIsBeingRead(t *testing.T) {
+	const cacheBytes, blockBytes, blocks = 16 << 20, 256 << 10, 400
+	c, err := NewCache(cacheBytes)
+	require.NoError(t, err)
+	defer c.Close()
+	block := make([]byte, blockBytes)
+	kept := func(part int) bool {
+		_, hit := c.Get(env.CacheKey{Object: 1, Part: uint64(part)})
+		return hit
+	}
+	for part := range blocks {
+		require.False(t, kept(part))
+		c.Set(env.CacheKey{Object: 1, Part: uint64(part)}, block)
+		require.True(t, kept(part), part)
+	}
+	c.entries.Wait()
+	keptBytes := 0
+	for part := range blocks {
+		if kept(part) {
+			keptBytes += blockBytes
+		}
+	}
+	require.LessOrEqual(t, keptBytes, cacheBytes)
+}
