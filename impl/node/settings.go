@@ -91,7 +91,7 @@ func ClusterSettings() Settings {
 			SendBufferBytes:       960 << 10, // The entry that crosses it then still fits a buffer of 1 MiB.
 			DispatchBytesMax:      128 << 20,
 			LoadedTopicsMax:       10_000,
-			CatchUpBytesPerSecond: 128 << 20,
+			CatchUpBytesPerSecond: 64 << 20,
 			AttachmentsMax:        20_000,
 			ConnectionsMax:        math.MaxInt32,
 			HostConnectionsMax:    math.MaxInt32,
