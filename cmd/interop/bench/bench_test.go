@@ -70,6 +70,14 @@ func TestFlagsSayWhatIsWrong(t *testing.T) {
 	}
 }
 
+func TestOnlyAWholeRunReplacesTheSavedOne(t *testing.T) {
+	for line, want := range map[string]string{"": wholeResults, "-quick single": partResults, "-rows single -renew " + wholeResults: partResults, "-out x": "x"} {
+		o, err := parse(strings.Fields(line))
+		require.NoError(t, err)
+		require.Equal(t, want, o.out, line)
+	}
+}
+
 func TestListenersOfAProcessAreFound(t *testing.T) {
 	if runtime.GOOS != "linux" {
 		t.Skip("it reads /proc")

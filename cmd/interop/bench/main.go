@@ -20,6 +20,9 @@ import (
 )
 
 const (
+	// A quick look must not replace the figures that took half an hour.
+	wholeResults, partResults = "../../bin/bench.json", "../../bin/bench-part.json"
+
 	exitFailed = 1
 	exitUsage  = 2
 
@@ -92,7 +95,7 @@ func parse(args []string) (o options, err error) {
 	})
 	flags.StringVar(&o.server, "server", "../../bin/geminga", "Geminga's `binary`")
 	flags.StringVar(&o.dir, "dir", "../../bin", "keep the data below this `directory`, on the disk to measure")
-	flags.StringVar(&o.out, "out", "../../bin/bench.json", "save every run's figures in this `file`")
+	flags.StringVar(&o.out, "out", "", "save every run's figures in this `file` (default "+wholeResults+", or "+partResults+" for only some rows or systems)")
 	flags.StringVar(&o.serverProfile, "server-profile", "", "save CPU profiles of Geminga's processes in this `directory`")
 	flags.StringVar(&o.loadProfile, "load-profile", "", "save CPU profiles of the load generator in this `directory`")
 	flags.StringVar(&o.render, "render", "", "measure nothing, and write the page from the figures in this `file`")
@@ -101,6 +104,11 @@ func parse(args []string) (o options, err error) {
 	flags.DurationVar(&o.serveFor, "serve-for", time.Hour, "when that ends, if Ctrl-C does not come first")
 	if err := flags.Parse(args); err != nil {
 		return o, err
+	}
+	if o.out == "" {
+		if o.out = partResults; *quick+*rowList+*systemList == "" {
+			o.out = wholeResults
+		}
 	}
 	switch {
 	case flags.NArg() > 0:
