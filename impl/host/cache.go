@@ -66,7 +66,7 @@ func (c *Cache) Set(key env.CacheKey, value []byte) {
 // Close stops the cache's goroutines. Stop the runners that use it first.
 func (c *Cache) Close() { c.entries.Close() }
 
-// newestEntries forgets in order of arrival.
+// newestEntries forgets in order of arrival. It keeps the last whatever its size, since a reader is at it.
 type newestEntries struct {
 	mutex  sync.Mutex
 	values map[env.CacheKey][]byte
@@ -91,7 +91,7 @@ func (n *newestEntries) add(key env.CacheKey, value []byte) {
 		n.order.Push(key)
 	}
 	n.values[key] = value
-	for n.room -= int64(cap(value)) + overheadBytes; n.room < 0; {
+	for n.room -= int64(cap(value)) + overheadBytes; n.room < 0 && n.order.Len() > 1; {
 		oldest := n.order.Pop()
 		n.room += int64(cap(n.values[oldest])) + overheadBytes
 		delete(n.values, oldest)

@@ -8,6 +8,15 @@ import (
 	"geminga/impl/env"
 )
 
+func TestASmallCacheKeepsOneBlockAboveItsShare(t *testing.T) {
+	newest := newestEntries{values: map[env.CacheKey][]byte{}, room: 1 << 10}
+	for part := range uint64(3) {
+		newest.add(env.CacheKey{Part: part}, make([]byte, 2<<10))
+		require.Len(t, newest.values, 1)
+		require.Contains(t, newest.values, env.CacheKey{Part: part})
+	}
+}
+
 func TestAFullCacheKeepsTheBlockThatIsBeingRead(t *testing.T) {
 	const cacheBytes, blockBytes, blocks = 16 << 20, 256 << 10, 400
 	c, err := NewCache(cacheBytes)
