@@ -49,11 +49,13 @@ func (c *connection) answerRead(t *env.Task, request protocol.Header) {
 		request.First, request.Last = newest, newest
 	}
 	last := min(request.Last, max(newest, request.First))
-	entries, err := b.store.Read(t, request.Ledger, request.First, last, min(int(request.BytesMax), b.config.ReadBytesMax))
+	loan, err := b.store.Borrow(t, request.Ledger, request.First, last, min(int(request.BytesMax), b.config.ReadBytesMax))
 	if err != nil {
 		c.reply(request.Reply(b.statusOfFailedRead(request, err)), 0)
 		return
 	}
+	defer b.store.GiveBack(loan)
+	entries := loan.Entries
 	reply, count, bodyBytes := request.Reply(protocol.OK), 0, 0
 	reply.Last = reply.First - 1
 	for ; count < len(entries) && bodyBytes+len(entries[count]) <= protocol.BodyBytesMax; count++ {

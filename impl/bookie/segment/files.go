@@ -28,6 +28,7 @@ type readRequest struct {
 	scope          *env.Scope
 	segment        *segment
 	offset, length int64
+	allocate       func(length int64) []byte
 	done           func([]byte, error)
 }
 
@@ -44,11 +45,17 @@ func (f *files) init(s *Store) {
 
 // read returns part of a segment, or less at the end of its file.
 func (f *files) read(t *env.Task, seg *segment, offset, length int64) ([]byte, error) {
+	return f.readInto(t, freshMemory, seg, offset, length)
+}
+
+func freshMemory(length int64) []byte { return make([]byte, length) }
+
+func (f *files) readInto(t *env.Task, allocate func(length int64) []byte, seg *segment, offset, length int64) ([]byte, error) {
 	if f.store.closing {
 		return nil, ErrClosed
 	}
 	return env.Await(t, func(done func([]byte, error)) {
-		f.waiting = append(f.waiting, readRequest{t.Scope(), seg, offset, length, done})
+		f.waiting = append(f.waiting, readRequest{t.Scope(), seg, offset, length, allocate, done})
 		if f.workers < f.store.config.ReadsMax {
 			f.workers++
 			f.store.scope.Go(f.work)
@@ -73,7 +80,7 @@ func (f *files) serve(t *env.Task, r readRequest) ([]byte, error) {
 		return nil, err
 	}
 	defer f.release(r.segment)
-	return readAt(t, r.segment.file, r.offset, r.length)
+	return readAt(t, r.segment.file, r.allocate(r.length), r.offset)
 }
 
 // drain waits until every read has been answered.
@@ -165,11 +172,10 @@ func writeSync(t *env.Task, file env.File, data []byte, offset int64) error {
 	return env.AwaitDone(t, func(done func(error)) { file.WriteSync(t.Scope(), data, offset, done) })
 }
 
-func readAt(t *env.Task, file env.File, offset, length int64) ([]byte, error) {
-	b := make([]byte, length)
-	n, err := env.Await(t, func(done func(int, error)) { file.Read(t.Scope(), b, offset, done) })
+func readAt(t *env.Task, file env.File, into []byte, offset int64) ([]byte, error) {
+	n, err := env.Await(t, func(done func(int, error)) { file.Read(t.Scope(), into, offset, done) })
 	if err != nil {
 		return nil, err
 	}
-	return b[:n], nil
+	return into[:n], nil
 }

@@ -1,6 +1,7 @@
 package segment
 
 import (
+	"math"
 	"slices"
 
 	"geminga/impl/env"
@@ -11,7 +12,7 @@ import (
 // or first-1. It reads no entry, and an index only where a segment has the ledger with holes. It
 // passes over a segment that is known to be damaged.
 func (s *Store) HeldThrough(t *env.Task, id meta.LedgerID, first, last meta.EntryID) meta.EntryID {
-	r := reader{store: s, task: t, ledger: s.catalog.ledgers.Get(id), next: first, last: last}
+	r := reader{store: s, task: t, ledger: s.catalog.ledgers.Get(id), next: first, last: last, room: math.MaxInt}
 	for from := first - 1; r.ledger != nil && r.next > from && r.next <= last; {
 		from = r.next
 		for _, x := range slices.Clone(r.ledger.extents) { // The list may change while we wait.

@@ -3,6 +3,7 @@ package segment
 import (
 	"errors"
 	"fmt"
+	"slices"
 
 	"geminga/impl/env"
 )
@@ -33,7 +34,7 @@ func (r *reader) locate(x *extent) error {
 	position, found := x.find(r.next)
 	switch {
 	case found:
-		r.slots = append(r.slots, x.slots[position:min(len(x.slots), position+r.slotsWanted())]...)
+		r.copySlots(len(x.slots)-position, func(i int) slot { return x.slots[position+i] })
 		return nil
 	case len(x.slots) < x.count:
 		return fmt.Errorf("segment %s has lost records of this ledger: %w", x.segment.name(), ErrDamaged)
@@ -42,8 +43,17 @@ func (r *reader) locate(x *extent) error {
 	}
 }
 
-// slotsWanted includes one past the last entry, which shows whether to read ahead.
-func (r *reader) slotsWanted() int { return int(min(r.last-r.next, runSlotsMax)) + 2 }
+// copySlots takes those of the entries that the read has room for, and one more, which shows whether to read ahead.
+func (r *reader) copySlots(available int, at func(int) slot) {
+	count, wanted := 1, min(available, int(min(r.last-r.next, runSlotsMax))+2)
+	for room := r.room - int(at(0).length); count < wanted && (room >= 0 || count == 1); count++ {
+		room -= int(at(count).length)
+	}
+	r.slots = slices.Grow(r.slots, count)
+	for i := range count {
+		r.slots = append(r.slots, at(i))
+	}
+}
 
 func (r *reader) locateOnDisk(x *extent) error {
 	pageEntries, slotCount := x.segment.pageEntries, x.segment.slotCount()
@@ -63,9 +73,7 @@ func (r *reader) locateOnDisk(x *extent) error {
 		case entry > r.next:
 			high = middle - 1
 		default:
-			for i := range min(x.start+x.count-middle, pageEntries-position, r.slotsWanted()) {
-				r.slots = append(r.slots, decodeSlot(r.page, position+i))
-			}
+			r.copySlots(min(x.start+x.count-middle, pageEntries-position), func(i int) slot { return decodeSlot(r.page, position+i) })
 			return nil
 		}
 	}

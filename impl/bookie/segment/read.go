@@ -17,12 +17,31 @@ const readTimeMax = 250 * time.Millisecond
 // and then as many as fit in bytesMax and readTimeMax. It first waits until all that was submitted for the ledger
 // (adds and fence) is synced. An error is about first: ErrAbsent, ErrDamaged or a disk error.
 func (s *Store) Read(t *env.Task, id meta.LedgerID, first, last meta.EntryID, bytesMax int) ([][]byte, error) {
+	loan, err := s.Borrow(t, id, first, last, bytesMax)
+	return loan.Entries, err
+}
+
+// Loan is entries that stay as they are until they are given back.
+type Loan struct {
+	Entries [][]byte
+	blocks  []*block
+}
+
+// GiveBack lets a loan's memory be used again. It is called at most once for each.
+func (s *Store) GiveBack(loan Loan) {
+	for _, b := range loan.blocks {
+		s.passing.release(b)
+	}
+}
+
+// Borrow is Read for a caller that will be done with the entries soon.
+func (s *Store) Borrow(t *env.Task, id meta.LedgerID, first, last meta.EntryID, bytesMax int) (Loan, error) {
 	r := reader{store: s, task: t, ledger: s.catalog.ledgers.Get(id), next: first, last: last, room: bytesMax, until: s.env.Now().Add(readTimeMax)}
 	err := r.read()
 	if len(r.entries) > 0 {
 		s.counts.ReadEntries += int64(len(r.entries))
 		s.counts.ReadBytes += int64(bytesMax - r.room)
-		return r.entries, nil
+		return Loan{Entries: r.entries, blocks: r.used}, nil
 	}
 	if r.unreadable && !s.stopped() {
 		s.report(Damage{Ledger: id, First: first, Last: first})
@@ -31,10 +50,10 @@ func (s *Store) Read(t *env.Task, id meta.LedgerID, first, last meta.EntryID, by
 		s.env.Mark("segment: answered damaged instead of absent")
 		err = fmt.Errorf("it may be among records that were lost: %w", ErrDamaged)
 	}
-	return nil, fmt.Errorf("read entry %d of ledger %d: %w", first, id, err)
+	return Loan{}, fmt.Errorf("read entry %d of ledger %d: %w", first, id, err)
 }
 
-// reader is one call of Read.
+// reader is one call of Borrow.
 type reader struct {
 	store      *Store
 	task       *env.Task
@@ -43,6 +62,7 @@ type reader struct {
 	room       int
 	until      env.Instant
 	entries    [][]byte
+	used       []*block
 	done       bool
 	uncached   bool
 	unreadable bool // The next entry is here, and no copy of it could be read.
@@ -106,6 +126,7 @@ func (r *reader) readRun(x *extent) error {
 	if err := r.locate(x); err != nil {
 		return err
 	}
+	r.entries = slices.Grow(r.entries, len(r.slots))
 	for i, s := range r.slots {
 		if s.entry != r.next {
 			return nil
@@ -203,7 +224,7 @@ func (r *reader) loadBlock(offset int64, fetch bool) bool {
 	key := env.CacheKey{Object: seg.cacheObject, Part: uint64(offset / size)}
 	start := offset - offset%size
 	end := min(start+size, seg.synced)
-	if data, hit := s.env.Cache.Get(key); hit {
+	if data, hit := r.heldBlock(key); hit {
 		r.block = window{offset: start, data: data}
 		return r.block.holds(offset, 1)
 	}
@@ -216,13 +237,27 @@ func (r *reader) loadBlock(offset int64, fetch bool) bool {
 			end = min(end, r.slots[len(r.slots)-1].end())
 		}
 	}
-	data, err := s.files.read(r.task, seg, start, end-start)
-	if err != nil || int64(len(data)) < end-start {
-		return false
+	allocate, passing := freshMemory, !growing && !s.passing.noteFetch(key)
+	if passing {
+		allocate = s.passing.allocate
 	}
-	if !growing {
+	data, err := s.files.readInto(r.task, allocate, seg, start, end-start)
+	switch {
+	case err != nil || int64(len(data)) < end-start:
+		return false
+	case passing:
+		r.used = append(r.used, s.passing.add(key, data))
+	case !growing:
 		s.env.Cache.Set(key, data)
 	}
 	r.block = window{offset: start, data: data}
 	return true
+}
+
+func (r *reader) heldBlock(key env.CacheKey) (data []byte, hit bool) {
+	if b := r.store.passing.use(key); b != nil {
+		r.used = append(r.used, b)
+		return b.data, true
+	}
+	return r.store.env.Cache.Get(key)
 }

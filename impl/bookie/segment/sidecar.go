@@ -120,7 +120,7 @@ func (s *Store) readSidecar(t *env.Task, info env.FileInfo) (words, error) {
 			return nil, err
 		}
 		defer file.Close()
-		return readAt(t, file, 0, info.Size)
+		return readAt(t, file, make([]byte, info.Size), 0)
 	})
 	if err != nil {
 		return nil, fmt.Errorf("read file %s: %w: %w", info.Name, err, ErrDamaged)

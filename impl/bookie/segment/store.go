@@ -70,6 +70,7 @@ type Store struct {
 	catalog catalog
 	writer  writer
 	files   files
+	passing passingBlocks
 	space   space
 	mover   mover
 	doubt   doubt
@@ -130,6 +131,7 @@ func newStore(t *env.Task, e *env.Env, config Config, handler Handler) *Store {
 	s.mover = mover{store: s, pace: pacer{env: e, bytesPerSecond: config.MoveBytesPerSecond}}
 	s.writer.init(s)
 	s.files.init(s)
+	s.passing.blockBytes = config.ReadAheadBytes
 	return s
 }
 
