@@ -90,6 +90,8 @@ type Client struct {
 	changes    uint64
 	writers    btree.Map[meta.LedgerID, *Writer]
 
+	spareBodies [][]byte
+
 	reserving      env.Gate
 	nextID, idsEnd meta.LedgerID
 }

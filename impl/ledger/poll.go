@@ -1,7 +1,6 @@
 package ledger
 
 import (
-	"bytes"
 	"fmt"
 	"time"
 
@@ -117,7 +116,7 @@ func (c *call) onReply(m protocol.Message) {
 			m.Status, m.Body = protocol.Damaged, nil
 		}
 	}
-	m.Body = bytes.Clone(m.Body)
+	m.Body = c.poll.client.copyBody(m.Body)
 	c.finish(answer{Message: m, from: c.peer})
 }
 

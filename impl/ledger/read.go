@@ -15,8 +15,14 @@ import (
 // bytesMax. They are immutable. It tries each copy once. ErrUnavailable is worth a retry; ErrCorrupt
 // means that every copy answered and none was intact.
 func (l *Ledger) Read(t *env.Task, first, last meta.EntryID, bytesMax int) ([][]byte, error) {
+	loan, err := l.Borrow(t, first, last, bytesMax)
+	return loan.Entries, err
+}
+
+// Borrow is Read for a caller that will give the entries back to the client.
+func (l *Ledger) Borrow(t *env.Task, first, last meta.EntryID, bytesMax int) (Loan, error) {
 	if first < 0 || first > last || int64(first) >= l.entries {
-		return nil, fmt.Errorf("read entries %d to %d of ledger %d: it has %d confirmed", first, last, l.id, l.entries)
+		return Loan{}, fmt.Errorf("read entries %d to %d of ledger %d: it has %d confirmed", first, last, l.id, l.entries)
 	}
 	if l.client.env.Buggify("ledger: read a single entry") {
 		last = first
@@ -26,13 +32,13 @@ func (l *Ledger) Read(t *env.Task, first, last meta.EntryID, bytesMax int) ([][]
 		asked := l.copiesOf(first)
 		found, err := l.client.readAny(t, asked, l.id, first, min(last, end), bytesMax)
 		if err == nil {
-			return payloadsOf(found), nil
+			return Loan{Entries: payloadsOf(found), body: found.Body}, nil
 		}
 		if failure := l.refreshFragments(t); failure != nil {
-			return nil, fmt.Errorf("read entry %d of ledger %d: %w, after: %s", first, l.id, failure, err.Error())
+			return Loan{}, fmt.Errorf("read entry %d of ledger %d: %w, after: %s", first, l.id, failure, err.Error())
 		}
 		if !slices.ContainsFunc(l.copiesOf(first), func(p *peer) bool { return !slices.Contains(asked, p) }) {
-			return nil, err
+			return Loan{}, err
 		}
 		l.client.env.Mark("ledger: a reader followed copies that had moved")
 	}

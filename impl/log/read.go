@@ -17,16 +17,17 @@ var ErrTrimmed = errors.New("entry is no longer kept")
 // Read makes one attempt to return consecutive confirmed entries from offset on: at least one, and
 // at most entriesMax.
 func (l *Log) Read(t *env.Task, offset Offset, entriesMax int) ([][]byte, error) {
-	return l.read(t, offset, entriesMax, l.config.ReadBytesMax)
+	loan, err := l.borrow(t, offset, entriesMax, l.config.ReadBytesMax)
+	return loan.Entries, err
 }
 
-func (l *Log) read(t *env.Task, offset Offset, entriesMax, bytesMax int) ([][]byte, error) {
+func (l *Log) borrow(t *env.Task, offset Offset, entriesMax, bytesMax int) (ledger.Loan, error) {
 	assert.That(offset < l.end, "read past the last confirmed entry")
 	switch {
 	case offset < l.Start():
-		return nil, ErrTrimmed
+		return ledger.Loan{}, ErrTrimmed
 	case offset >= l.tailStart:
-		return [][]byte{l.lasting(offset)}, nil
+		return ledger.Loan{Entries: [][]byte{l.lasting(offset)}}, nil
 	}
 	if l.Env.Buggify("log: tiny read") {
 		entriesMax = 1
@@ -39,15 +40,15 @@ func (l *Log) read(t *env.Task, offset Offset, entriesMax, bytesMax int) ([][]by
 	if l.Env.Buggify("log: slow read") {
 		t.Sleep(time.Millisecond << l.Env.Rand.IntN(11))
 	}
-	entries, err := in.ledger.Read(t, first, last, bytesMax)
+	loan, err := in.ledger.Borrow(t, first, last, bytesMax)
 	switch {
 	case err == nil:
-		return entries, nil
+		return loan, nil
 	case offset < l.Start():
 		l.Env.Mark("log: trimmed during a read")
-		return nil, ErrTrimmed
+		return ledger.Loan{}, ErrTrimmed
 	default:
-		return nil, fmt.Errorf("log %s: read position %d:%d: %w", l.name, in.id, first, err)
+		return ledger.Loan{}, fmt.Errorf("log %s: read position %d:%d: %w", l.name, in.id, first, err)
 	}
 }
 

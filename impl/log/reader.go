@@ -6,6 +6,7 @@ import (
 
 	"geminga/impl/assert"
 	"geminga/impl/env"
+	"geminga/impl/ledger"
 	"geminga/impl/queue"
 )
 
@@ -42,8 +43,12 @@ func (l *Log) NewReader(scope *env.Scope, wake func()) *Reader {
 
 // Entry returns a kept, confirmed entry if it is in memory. If not, wake follows.
 func (r *Reader) Entry(offset Offset) (entry []byte, ready bool) {
-	if entry, ready = r.Borrow(offset); ready && offset >= r.log.tailStart {
+	switch entry, ready = r.Borrow(offset); {
+	case !ready:
+	case offset >= r.log.tailStart:
 		entry = r.log.lasting(offset)
+	default:
+		r.window.latestLoan, r.window.earlierLoan = ledger.Loan{}, ledger.Loan{}
 	}
 	return entry, ready
 }
@@ -83,15 +88,19 @@ func (r *Reader) Release() {
 	if cache := r.log.cache; cache != nil {
 		cache.windows.remove(r)
 	}
+	r.log.Ledgers.GiveBack(r.window.earlierLoan)
+	r.log.Ledgers.GiveBack(r.window.latestLoan)
 	r.window = window{}
 }
 
 // fill keeps what has not been asked for yet, if the new entries follow it.
-func (r *Reader) fill(first Offset, entries [][]byte, streaming bool) {
-	filled := window{first: first, latest: first, entries: entries, streaming: streaming}
+func (r *Reader) fill(first Offset, loan ledger.Loan, streaming bool) {
+	entries := loan.Entries
+	filled := window{first: first, latest: first, entries: entries, streaming: streaming, latestLoan: loan}
 	if w := &r.window; w.holds(r.asked) && first == w.end() {
 		filled.first = max(r.asked, w.latest)
 		filled.entries = slices.Concat(w.entries[filled.first-w.first:], entries)
+		filled.earlierLoan, w.latestLoan = w.latestLoan, ledger.Loan{}
 	}
 	if r.Release(); len(entries) == 0 {
 		return
@@ -127,7 +136,7 @@ func (r *Reader) fetchFrom(offset Offset) {
 	abandoned := r.scope.OnClose(l.fetches.finish)
 	r.scope.Go(func(t *env.Task) {
 		l.Env.Mark("log: catch-up read")
-		entries, err := l.read(t, offset, entriesMax, r.giveWay(t))
+		loan, err := l.borrow(t, offset, entriesMax, r.giveWay(t))
 		abandoned.Cancel()
 		l.fetches.finish()
 		switch {
@@ -137,7 +146,7 @@ func (r *Reader) fetchFrom(offset Offset) {
 			l.Env.Log.Error("read failed, and delivery waits for it", "error", err)
 			t.Sleep(r.backoff.Next(l.Env))
 		}
-		r.fill(offset, entries, sequential)
+		r.fill(offset, loan, sequential)
 		r.fetching = false
 		r.wake()
 	})

@@ -1,6 +1,9 @@
 package log
 
-import "geminga/impl/env"
+import (
+	"geminga/impl/env"
+	"geminga/impl/ledger"
+)
 
 const (
 	// windowBytesMin lets a few readers work side by side under a tiny cache.
@@ -21,6 +24,8 @@ type window struct {
 	first, latest Offset // Of all its entries, and of those from the last fetch.
 	entries       [][]byte
 	streaming     bool // Each of its fetches has followed the one before.
+	// The memory of the last fetch, and of the one before. Empty if its entries must last.
+	latestLoan, earlierLoan ledger.Loan
 
 	bytes        int
 	filled       env.Instant
