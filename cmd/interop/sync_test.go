@@ -184,6 +184,28 @@ func TestSyncsComeBeforeEachReceipt(t *testing.T) {
 	t.Logf("%d receipts followed their syncs, over %d new segments", len(receipts), len(created))
 }
 
+// A large write goes past the page cache, on a descriptor of its own. The disk's cache still has to be flushed.
+func TestSyncFollowsEveryPartOfALargeWrite(t *testing.T) {
+	s := startTracedServer(t)
+	require.NoError(t, s.send("first"))
+	s.trace("-e trace=openat,write,writev,pwrite64,pwritev,fsync,fdatasync -e inject=fsync,fdatasync:delay_enter=20000")
+	require.NoError(t, s.send(strings.Repeat("x", 2<<20)))
+	s.producer.Close()
+	s.kill()
+
+	calls := s.calls()
+	require.True(t, slices.ContainsFunc(calls, func(c systemCall) bool { return strings.Contains(c.text, "O_DIRECT|") }))
+	receipt := slices.IndexFunc(calls, func(c systemCall) bool { return strings.HasPrefix(c.file, "socket:") && c.writes(receiptStart) })
+	require.Positive(t, receipt)
+	parts := slices.DeleteFunc(slices.Clone(calls), func(c systemCall) bool { return !strings.HasSuffix(c.file, ".seg") || !c.writes("xxxxxxxx") })
+	require.GreaterOrEqual(t, len(parts), 2)
+	for _, part := range parts {
+		require.True(t, slices.ContainsFunc(calls, func(c systemCall) bool {
+			return c.syncs(part.file) && c.began > part.ended && c.ended < calls[receipt].began
+		}))
+	}
+}
+
 func TestSyncErrorYieldsNoReceipt(t *testing.T) {
 	s := startTracedServer(t)
 	require.NoError(t, s.send("confirmed"))

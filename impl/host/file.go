@@ -14,6 +14,8 @@ const (
 	evictBytesMin = 128 << 10
 	// pageGroupBytesMax is the most that Linux reads ahead as one aligned group, which it evicts only whole.
 	pageGroupBytesMax = 2 << 20
+	// directBytesMin is where the cost of the page cache outweighs one more trip to the disk.
+	directBytesMin = 1 << 20
 )
 
 type file struct {
@@ -46,7 +48,7 @@ func (f *file) Write(scope *env.Scope, data []byte, offset int64, done func(erro
 
 func (f *file) WriteSync(scope *env.Scope, data []byte, offset int64, done func(error)) {
 	f.inOrder(scope, done, func() error {
-		if err := f.write(data, offset); err != nil {
+		if err := f.writeThrough(data, offset); err != nil {
 			return err
 		}
 		return syncData(f.raw)
@@ -107,6 +109,26 @@ func (f *file) write(data []byte, offset int64) error {
 	f.cached = span{min(f.cached.start, offset), max(f.cached.end, end)}
 	_, err := f.raw.WriteAt(data, offset)
 	return err
+}
+
+// writeThrough sends the whole pages of a large write past the page cache. They need a sync all the same.
+func (f *file) writeThrough(data []byte, offset int64) error {
+	if len(data) < directBytesMin {
+		return f.write(data, offset)
+	}
+	start := pageStart(offset+int64(os.Getpagesize())-1) - offset
+	end := pageStart(offset+int64(len(data))) - offset
+	if err := f.write(data[:start], offset); err != nil {
+		return err
+	}
+	err := writeDirect(f.raw, data[start:end], offset+start)
+	if errors.Is(err, errors.ErrUnsupported) {
+		return f.write(data[start:], offset+start)
+	}
+	if err != nil {
+		return err
+	}
+	return f.write(data[end:], offset+end)
 }
 
 // evictSynced lets the kernel reuse the same few pages for a stream of appends, which is several

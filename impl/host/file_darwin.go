@@ -1,6 +1,7 @@
 package host
 
 import (
+	"errors"
 	"os"
 
 	"golang.org/x/sys/unix"
@@ -12,6 +13,9 @@ func syncData(f *os.File) error { return f.Sync() }
 func bypassPageCache(f *os.File) {
 	_, _ = unix.FcntlInt(f.Fd(), unix.F_NOCACHE, 1) // Only advice.
 }
+
+// writeDirect is not needed on macOS, where no write is cached.
+func writeDirect(*os.File, []byte, int64) error { return errors.ErrUnsupported }
 
 // evictPages has nothing to do on macOS, where the pages were never kept.
 func evictPages(*os.File, span) {}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"log/slog"
+	"math/rand/v2"
 	"net"
 	"os"
 	"path/filepath"
@@ -26,10 +27,39 @@ func TestAFullDiskIsToldApart(t *testing.T) {
 	require.NoError(t, os.Symlink("/dev/full", filepath.Join(directory, "full")))
 	runTask(t, start(t, host.Options{Disk: directory}), func(task *env.Task, e *env.Env) {
 		f, err := env.Await(task, func(done func(env.File, error)) { e.Disk.Open(task.Scope(), "full", done) })
-		if assert.NoError(t, err) {
-			assert.ErrorIs(t, env.AwaitDone(task, func(done func(error)) { f.WriteSync(task.Scope(), []byte("x"), 0, done) }), env.ErrDiskFull)
+		if !assert.NoError(t, err) {
+			return
+		}
+		for _, data := range [][]byte{[]byte("x"), make([]byte, 2<<20)} {
+			assert.ErrorIs(t, env.AwaitDone(task, func(done func(error)) { f.WriteSync(task.Scope(), data, 0, done) }), env.ErrDiskFull)
 		}
 	})
+}
+
+func TestLargeWritesAtAnyOffsetMixWithSmallOnesAndWithReads(t *testing.T) {
+	directory, random := t.TempDir(), rand.NewChaCha8([32]byte{})
+	var want []byte
+	runTask(t, start(t, host.Options{Disk: directory}), func(task *env.Task, e *env.Env) {
+		f, err := env.Await(task, func(done func(env.File, error)) { e.Disk.Create(task.Scope(), "mixed", done) })
+		if !assert.NoError(t, err) {
+			return
+		}
+		for _, write := range []struct{ back, length int }{
+			{0, 1 << 20}, {0, 1<<20 + 1}, {0, 32}, {32, 1<<20 + 4062}, {0, 1 << 20}, {2 << 20, 3 << 20}, {0, 9 << 20}, {0, 7},
+		} {
+			data, offset := make([]byte, write.length), len(want)-write.back
+			_, _ = random.Read(data)
+			want = append(want[:offset], data...)
+			assert.NoError(t, env.AwaitDone(task, func(done func(error)) { f.WriteSync(task.Scope(), data, int64(offset), done) }))
+			got := make([]byte, len(want)+1)
+			n, err := env.Await(task, func(done func(int, error)) { f.Read(task.Scope(), got, 0, done) })
+			assert.NoError(t, err)
+			assert.True(t, bytes.Equal(want, got[:n]), "after %+v", write)
+		}
+	})
+	stored, err := os.ReadFile(filepath.Join(directory, "mixed"))
+	require.NoError(t, err)
+	require.True(t, bytes.Equal(want, stored))
 }
 
 func TestARemovedFileStaysWholeForWhoeverStillHasIt(t *testing.T) {
