@@ -62,6 +62,7 @@ var layers = []layer{
 	{path: "impl/idtable", deterministic: true},
 	{path: "impl/bitmap", deterministic: true},
 	{path: "impl/queue", deterministic: true},
+	{path: "impl/spare", deterministic: true},
 	{path: "impl/prefetch", deterministic: true},
 	{path: "impl/assert", deterministic: true},
 }

@@ -14,6 +14,7 @@ import (
 	"geminga/impl/bookie/protocol"
 	"geminga/impl/env"
 	"geminga/impl/meta"
+	"geminga/impl/spare"
 )
 
 // Errors that callers tell apart. They are wrapped.
@@ -90,7 +91,7 @@ type Client struct {
 	changes    uint64
 	writers    btree.Map[meta.LedgerID, *Writer]
 
-	spareBodies [][]byte
+	spareBodies spare.Buffers
 
 	reserving      env.Gate
 	nextID, idsEnd meta.LedgerID
@@ -98,7 +99,7 @@ type Client struct {
 
 // NewClient returns a client that works until the scope closes.
 func NewClient(e *env.Env, scope *env.Scope, config Config) *Client {
-	c := &Client{env: e, scope: scope, config: config, store: meta.NewStore(e)}
+	c := &Client{env: e, scope: scope, config: config, store: meta.NewStore(e), spareBodies: spare.Buffers{BytesMax: spareBodyBytes}}
 	scope.Go(func(t *env.Task) {
 		cluster, err := c.store.JoinCluster(t)
 		if c.cluster, c.clusterErr = cluster.ID, err; err != nil {

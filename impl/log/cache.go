@@ -44,7 +44,7 @@ type cachedRun struct {
 // NewCache returns an empty cache. While its logs are written to, their catch-up reads share the rate, unless that is zero.
 func NewCache(e *env.Env, scope *env.Scope, bytesMax int, catchUpBytesPerSecond int64) *Cache {
 	c := &Cache{env: e, bytesMax: bytesMax, pacing: pacing{pace: env.Pace{BytesPerSecond: catchUpBytesPerSecond}}}
-	c.chunks.chunkBytes = min(max(bytesMax/chunkShare, chunkBytesMin), chunkBytesMax)
+	c.chunks = newChunks(min(max(bytesMax/chunkShare, chunkBytesMin), chunkBytesMax))
 	c.expiry = scope.NewTimer(c.expire)
 	return c
 }
@@ -63,7 +63,7 @@ func (c *Cache) admit(l *Log, first, end Offset, bytes int) {
 
 func (c *Cache) expire() {
 	c.evict()
-	c.chunks.spare = nil
+	c.chunks.dropSpares()
 }
 
 func (c *Cache) evict() {

@@ -1,5 +1,7 @@
 package log
 
+import "geminga/impl/spare"
+
 const (
 	chunkBytesMin, chunkBytesMax = 4 << 10, 128 << 10
 	// A chunk is at most 1/chunkShare of the cache, and an entry that is cut from one at most that of a chunk.
@@ -11,12 +13,13 @@ const (
 // Room is the memory of one entry.
 type Room struct {
 	Data []byte
-	from *chunk // Nil if it has memory of its own, or must never be reused.
+	from *chunk // Nil if it must never be reused.
 }
 
 type chunk struct {
 	memory []byte
-	users  int // Rooms that have not been given back, and the cutter while it is at this chunk.
+	users  int  // Rooms that have not been given back, and the cutter while it is at this chunk.
+	large  bool // It is one entry, too large to be cut from a shared chunk.
 }
 
 // chunks cuts entries from shared memory in order of arrival, so that publishing does not allocate per message,
@@ -29,12 +32,18 @@ type chunks struct {
 	current    *chunk
 	rest       []byte
 	spare      []*chunk
+	spareLarge spare.Buffers
+}
+
+func newChunks(chunkBytes int) chunks {
+	return chunks{chunkBytes: chunkBytes, spareLarge: spare.Buffers{BytesMax: spareChunksMax * chunkBytes}}
 }
 
 func (c *chunks) cut(size int) Room {
 	if size > len(c.rest) {
 		if size > c.chunkBytes/chunkShare {
-			return Room{Data: make([]byte, 0, size)}
+			own := &chunk{memory: c.spareLarge.Take(size), users: 1, large: true}
+			return Room{Data: own.memory[:0:size], from: own}
 		}
 		c.giveBack(Room{from: c.current})
 		c.current = c.take()
@@ -60,7 +69,16 @@ func (c *chunks) giveBack(room Room) {
 	if room.from == nil {
 		return
 	}
-	if room.from.users--; room.from.users == 0 && len(c.spare) < spareChunksMax {
+	switch room.from.users--; {
+	case room.from.users > 0:
+	case room.from.large:
+		c.spareLarge.Put(room.from.memory)
+	case len(c.spare) < spareChunksMax:
 		c.spare = append(c.spare, room.from)
 	}
+}
+
+func (c *chunks) dropSpares() {
+	c.spare = nil
+	c.spareLarge.Clear()
 }

@@ -11,7 +11,7 @@ import (
 
 func TestARoomKeepsItsBytesUntilItIsGivenBack(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		c := chunks{chunkBytes: 64}
+		c := newChunks(64)
 		var held []Room
 		var want [][]byte
 		for step := range rapid.IntRange(1, 400).Draw(t, "steps") {
@@ -34,7 +34,7 @@ func TestARoomKeepsItsBytesUntilItIsGivenBack(t *testing.T) {
 }
 
 func TestASteadyStreamOfEntriesAllocatesNothing(t *testing.T) {
-	c := chunks{chunkBytes: chunkBytesMax}
+	c := newChunks(chunkBytesMax)
 	window := make([]Room, 1000)
 	require.Zero(t, testing.AllocsPerRun(1, func() {
 		for i := range 10 * len(window) {
@@ -42,4 +42,11 @@ func TestASteadyStreamOfEntriesAllocatesNothing(t *testing.T) {
 			window[i%len(window)] = c.cut(1 << 10)
 		}
 	}))
+}
+
+func TestALargeEntryTakesTheMemoryOfAnEarlierOne(t *testing.T) {
+	c := newChunks(chunkBytesMax)
+	earlier := c.cut(chunkBytesMax)
+	c.giveBack(earlier)
+	require.Same(t, &earlier.Data[:1][0], &c.cut(chunkBytesMax - 100).Data[:1][0])
 }

@@ -4,10 +4,11 @@ import (
 	"slices"
 
 	"geminga/impl/env"
+	"geminga/impl/spare"
 )
 
 const (
-	// The recent blocks, and the spare ones, are each at most so many and so large, but at least one.
+	// The recent blocks are at most so many and so large, but at least one. As many again are spare.
 	passingBlocksMax, passingBytesMax = 16, 4 << 20
 	// At least so many fetches are remembered, which is 2 GiB of blocks of the default size.
 	fetchesRemembered = 8192
@@ -25,15 +26,16 @@ type block struct {
 //
 // A block that is never released is only left to the collector.
 type passingBlocks struct {
-	blockBytes int
-	recent     []*block // Oldest first.
-	spare      [][]byte
+	recent    []*block // Oldest first.
+	recentMax int
+	spare     spare.Buffers
 
 	fetched, fetchedEarlier map[env.CacheKey]bool
 }
 
-func (p *passingBlocks) limit() int {
-	return min(max(passingBytesMax/p.blockBytes, 1), passingBlocksMax)
+func newPassingBlocks(blockBytes int) passingBlocks {
+	count := min(max(passingBytesMax/blockBytes, 1), passingBlocksMax)
+	return passingBlocks{recentMax: count, spare: spare.Buffers{BytesMax: count * blockBytes}}
 }
 
 // noteFetch reports whether the block has been fetched lately.
@@ -57,20 +59,9 @@ func (p *passingBlocks) use(key env.CacheKey) *block {
 	return nil
 }
 
-// allocate returns memory for a block to be read into.
-func (p *passingBlocks) allocate(length int64) []byte {
-	last := len(p.spare) - 1
-	if last < 0 {
-		return make([]byte, length, p.blockBytes)
-	}
-	taken := p.spare[last]
-	p.spare[last], p.spare = nil, p.spare[:last]
-	return taken[:length]
-}
-
-// add is use for a block that has just been read into memory from allocate.
+// add is use for a block that has just been read into memory from p.spare.
 func (p *passingBlocks) add(key env.CacheKey, data []byte) *block {
-	if len(p.recent) == p.limit() {
+	if len(p.recent) == p.recentMax {
 		p.release(p.recent[0])
 		p.recent = slices.Delete(p.recent, 0, 1)
 	}
@@ -80,7 +71,7 @@ func (p *passingBlocks) add(key env.CacheKey, data []byte) *block {
 }
 
 func (p *passingBlocks) release(b *block) {
-	if b.users--; b.users == 0 && len(p.spare) < p.limit() {
-		p.spare = append(p.spare, b.data)
+	if b.users--; b.users == 0 {
+		p.spare.Put(b.data)
 	}
 }

@@ -28,7 +28,7 @@ type readRequest struct {
 	scope          *env.Scope
 	segment        *segment
 	offset, length int64
-	allocate       func(length int64) []byte
+	allocate       func(length int) []byte
 	done           func([]byte, error)
 }
 
@@ -48,9 +48,9 @@ func (f *files) read(t *env.Task, seg *segment, offset, length int64) ([]byte, e
 	return f.readInto(t, freshMemory, seg, offset, length)
 }
 
-func freshMemory(length int64) []byte { return make([]byte, length) }
+func freshMemory(length int) []byte { return make([]byte, length) }
 
-func (f *files) readInto(t *env.Task, allocate func(length int64) []byte, seg *segment, offset, length int64) ([]byte, error) {
+func (f *files) readInto(t *env.Task, allocate func(length int) []byte, seg *segment, offset, length int64) ([]byte, error) {
 	if f.store.closing {
 		return nil, ErrClosed
 	}
@@ -80,7 +80,7 @@ func (f *files) serve(t *env.Task, r readRequest) ([]byte, error) {
 		return nil, err
 	}
 	defer f.release(r.segment)
-	return readAt(t, r.segment.file, r.allocate(r.length), r.offset)
+	return readAt(t, r.segment.file, r.allocate(int(r.length)), r.offset)
 }
 
 // drain waits until every read has been answered.

@@ -239,7 +239,7 @@ func (r *reader) loadBlock(offset int64, fetch bool) bool {
 	}
 	allocate, passing := freshMemory, !growing && !s.passing.noteFetch(key)
 	if passing {
-		allocate = s.passing.allocate
+		allocate = s.passing.spare.Take
 	}
 	data, err := s.files.readInto(r.task, allocate, seg, start, end-start)
 	switch {

@@ -131,7 +131,7 @@ func newStore(t *env.Task, e *env.Env, config Config, handler Handler) *Store {
 	s.mover = mover{store: s, pace: pacer{env: e, bytesPerSecond: config.MoveBytesPerSecond}}
 	s.writer.init(s)
 	s.files.init(s)
-	s.passing.blockBytes = config.ReadAheadBytes
+	s.passing = newPassingBlocks(config.ReadAheadBytes)
 	return s
 }
 
