@@ -40,12 +40,14 @@ type TLSOptions struct {
 	TrustFile string
 	// CertificateFile and KeyFile are shown to a broker that asks for a client certificate.
 	CertificateFile, KeyFile string
+
+	_ incomparable
 }
 
 func (o *ClientOptions) host() (host.Options, error) {
 	config, err := client.ConfigFor(o.URL)
 	switch {
-	case err == nil && !config.Secure && o.TLS != TLSOptions{}:
+	case err == nil && !config.Secure && o.TLS.TrustFile+o.TLS.CertificateFile+o.TLS.KeyFile != "":
 		return host.Options{}, fmt.Errorf("TLS options are given, but %s is not a pulsar+ssl:// URL", o.URL)
 	case err != nil || !config.Secure:
 		return host.Options{Log: o.Log}, err
@@ -145,6 +147,8 @@ type DeadLetter struct {
 	Topic string
 	// InitialSubscription keeps the dead letters. If it is empty, it has the consumer's own name for it.
 	InitialSubscription string
+
+	_ incomparable
 }
 
 // ConsumerOptions describe a consumer. Subscription is required, and Topics or Pattern.
@@ -187,8 +191,11 @@ func (o *ConsumerOptions) inner() client.ConsumerOptions {
 	options := client.ConsumerOptions{
 		Subscription: o.Subscription, Type: client.SubscriptionType(o.Type), Name: o.Name, NonDurable: o.NonDurable,
 		Priority: o.Priority, AllowOutOfOrder: o.AllowOutOfOrder, ReceiverQueue: o.ReceiverQueue, BatchIndexAcks: true,
-		AckGroupDelay: o.AckGroupDelay, AckTimeout: o.AckTimeout, NackDelay: o.NackDelay, DeadLetter: client.DeadLetter(o.DeadLetter),
+		AckGroupDelay: o.AckGroupDelay, AckTimeout: o.AckTimeout, NackDelay: o.NackDelay,
 		ReadCompacted: o.ReadCompacted, Replicated: o.Replicated,
+		DeadLetter: client.DeadLetter{
+			DeliveriesMax: o.DeadLetter.DeliveriesMax, Topic: o.DeadLetter.Topic, InitialSubscription: o.DeadLetter.InitialSubscription,
+		},
 	}
 	options.Schema = o.Schema.inner()
 	if o.FromEarliest {
