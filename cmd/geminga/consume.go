@@ -10,11 +10,10 @@ import (
 	"os/signal"
 	"syscall"
 	"time"
-	"unicode/utf8"
 
 	"github.com/spf13/cobra"
 
-	"geminga/cmd/geminga/access"
+	"geminga/cmd/geminga/text"
 	"geminga/impl/client"
 	"geminga/impl/env"
 	"geminga/impl/host"
@@ -30,8 +29,7 @@ const (
 var errReaderGone = errors.New("nothing reads standard output")
 
 type consumeFlags struct {
-	url          string
-	access       access.Flags
+	connectFlags
 	subscription string
 	kind         string
 	count        int
@@ -53,8 +51,7 @@ func newConsumeCommand() *cobra.Command {
 		RunE:    func(command *cobra.Command, args []string) error { return consume(command, args[0], flags) },
 	}
 	set := command.Flags()
-	set.StringVar(&flags.url, "url", defaultServiceURL, "service `URL`: pulsar://HOST:PORT, or pulsar+ssl://HOST:PORT for TLS")
-	flags.access.Register(set)
+	flags.register(set)
 	set.StringVarP(&flags.subscription, "subscription", "s", "", "`NAME` of the subscription, which is created if need be")
 	set.StringVarP(&flags.kind, "type", "t", "exclusive", "`TYPE` of the subscription: exclusive, failover, shared or key-shared")
 	set.IntVarP(&flags.count, "count", "n", 0, "stop after `COUNT` messages")
@@ -89,7 +86,7 @@ func (f *consumeFlags) options(topic string) (client.ConsumerOptions, error) {
 }
 
 func consume(command *cobra.Command, topic string, flags consumeFlags) error {
-	config, world, err := clientConfig(flags.url, flags.access, topic)
+	config, world, err := flags.clientConfig(topic)
 	if err != nil {
 		return err
 	}
@@ -237,17 +234,12 @@ func (p *printer) finish() error {
 	})
 }
 
-// messageJSON has a value or key as text if it is UTF-8, and otherwise in base64.
 type messageJSON struct {
-	ID          string            `json:"id"`
-	Topic       string            `json:"topic"`
-	PublishTime string            `json:"publish_time"`
-	Producer    string            `json:"producer"`
-	Key         *string           `json:"key,omitempty"`
-	KeyBase64   []byte            `json:"key_base64,omitempty"`
-	Properties  map[string]string `json:"properties,omitempty"`
-	Value       *string           `json:"value,omitempty"`
-	ValueBase64 []byte            `json:"value_base64,omitempty"`
+	ID          string `json:"id"`
+	Topic       string `json:"topic"`
+	PublishTime string `json:"publish_time"`
+	Producer    string `json:"producer"`
+	text.Content
 }
 
 func messageJSONOf(message client.Message) messageJSON {
@@ -256,24 +248,17 @@ func messageJSONOf(message client.Message) messageJSON {
 		Topic:       message.Topic,
 		PublishTime: time.UnixMilli(int64(message.PublishTime)).UTC().Format(time.RFC3339Nano),
 		Producer:    string(message.ProducerName),
-		Properties:  map[string]string{},
+		Content:     text.Content{Properties: map[string]string{}},
 	}
 	if message.BatchIndex != client.NotBatched {
 		object.ID += fmt.Sprintf(":%d", message.BatchIndex)
 	}
 	if message.Key != nil {
-		object.Key, object.KeyBase64 = textOrBytes(message.Key)
+		object.SetKey(message.Key)
 	}
-	object.Value, object.ValueBase64 = textOrBytes(message.Value)
+	object.SetValue(message.Value)
 	for _, property := range message.Properties {
 		object.Properties[property.Key] = property.Value
 	}
 	return object
-}
-
-func textOrBytes(data []byte) (*string, []byte) {
-	if utf8.Valid(data) {
-		return new(string(data)), nil
-	}
-	return nil, data
 }

@@ -5,6 +5,7 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"geminga/cmd/geminga/access"
 	"geminga/impl/connector/change"
 	"geminga/impl/connector/database"
 	"geminga/impl/wire"
@@ -41,7 +42,7 @@ func (f *databaseFlags) server() (database.Server, error) {
 			return server, fmt.Errorf("--database-trust-file: %w", err)
 		}
 	}
-	password, err := readPassword("--database-password-file", f.passwordFile, databasePasswordVariable)
+	password, err := access.ReadPassword("--database-password-file", f.passwordFile, databasePasswordVariable)
 	server.SetPassword(password)
 	return server, err
 }

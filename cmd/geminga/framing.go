@@ -153,7 +153,7 @@ func readRecords(input io.Reader, ending byte, recordBytesMax int, take func([]s
 	}
 	switch err := scanner.Err(); {
 	case errors.Is(err, bufio.ErrTooLong):
-		return fmt.Errorf("%s %d is longer than the server's limit of %d bytes", noun, count+1, recordBytesMax)
+		return fmt.Errorf("%s %d is longer than the %d bytes that the server's limit allows", noun, count+1, recordBytesMax)
 	case err != nil:
 		return fmt.Errorf("read standard input: %w", err)
 	}

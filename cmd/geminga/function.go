@@ -6,6 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"geminga/cmd/geminga/admin"
 	"geminga/impl/client"
 	"geminga/impl/env"
 	"geminga/impl/function"
@@ -20,9 +21,9 @@ type functionFlags struct {
 }
 
 func newFunctionCommand() *cobra.Command {
-	run := newGroupCommand("run", "Run one instance of a function; to scale it, start more under the same name")
+	run := admin.NewGroup("run", "Run one instance of a function; to scale it, start more under the same name")
 	run.AddCommand(newMaskCommand(), newFilterCommand(), newWasmCommand())
-	command := newGroupCommand("function", "Process messages from topics to topics")
+	command := admin.NewGroup("function", "Process messages from topics to topics")
 	command.AddCommand(run)
 	return command
 }
@@ -104,7 +105,7 @@ func (f *functionFlags) start(command *cobra.Command) (*functionProcess, error) 
 	if err := f.config.Validate(); err != nil {
 		return nil, usageError{err}
 	}
-	connection, world, err := clientConfig(f.url, f.access, f.config.Inputs[0])
+	connection, world, err := f.clientConfig(f.config.Inputs[0])
 	if err != nil {
 		return nil, err
 	}

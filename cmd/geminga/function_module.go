@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"geminga/cmd/geminga/access"
 	"geminga/impl/env"
 	"geminga/impl/function"
 	"geminga/impl/wasm"
@@ -36,7 +37,7 @@ func newWasmCommand() *cobra.Command {
 	set.IntVar(&flags.config.Attempts, "attempts", function.DefaultAttempts, "try a message `COUNT` times before it becomes a dead letter")
 	set.DurationVar(&flags.timeLimit, "time-limit", 5*time.Second, "how long one attempt may take")
 	set.IntVar(&flags.memoryMiB, "memory-limit-mib", 128, "`MIB` of memory for each copy of the module; there is up to one for each core")
-	set.StringVar(&flags.adminURL, "admin-url", "", "`URL` of the admin API for a module with state, or none if its state topics are set up; also $"+adminURLVariable)
+	set.StringVar(&flags.adminURL, "admin-url", "", "`URL` of the admin API for a module with state, or none if its state topics are set up; also $"+access.AdminURLVariable)
 	return command
 }
 

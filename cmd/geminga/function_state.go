@@ -12,6 +12,7 @@ import (
 	"strings"
 	"time"
 
+	"geminga/cmd/geminga/access"
 	"geminga/impl/client"
 	"geminga/impl/env"
 	"geminga/impl/function"
@@ -19,8 +20,6 @@ import (
 )
 
 const (
-	defaultAdminURL  = "http://127.0.0.1:8080"
-	adminURLVariable = "GEMINGA_ADMIN_URL"
 	// noAdminURL says that an operator has set the state topics up, for a role that may not.
 	noAdminURL = "none"
 	// stateThresholdBytes is how far a state topic's log runs ahead of its compacted view.
@@ -33,11 +32,11 @@ func (f *wasmFlags) provideState(ctx context.Context, process *functionProcess) 
 	if err := f.config.Validate(); err != nil {
 		return usageError{err}
 	}
-	if f.adminURL = cmp.Or(f.adminURL, os.Getenv(adminURLVariable)); f.adminURL == noAdminURL {
+	if f.adminURL = cmp.Or(f.adminURL, os.Getenv(access.AdminURLVariable)); f.adminURL == noAdminURL {
 		return nil
 	}
 	if f.adminURL == "" && f.url == defaultServiceURL { // With any other, the default could be another cluster's.
-		f.adminURL = defaultAdminURL
+		f.adminURL = access.DefaultAdminURL
 	}
 	scheme := "http"
 	if process.connection.Secure { // The same credentials go to both.
@@ -46,15 +45,11 @@ func (f *wasmFlags) provideState(ctx context.Context, process *functionProcess) 
 	if address, err := url.Parse(f.adminURL); err != nil || address.Host == "" || address.Scheme != scheme {
 		return usageErrorf("a module with state needs --admin-url %s://HOST:PORT to go with this --url", scheme)
 	}
-	transport := &http.Transport{Proxy: http.ProxyFromEnvironment}
-	defer transport.CloseIdleConnections()
-	if process.connection.Secure {
-		transport.TLSClientConfig = process.world.SecureNet.Dial.Client("") // The transport names each host.
-	}
 	admin := stateAdmin{
 		url: strings.TrimSuffix(f.adminURL, "/"), credentials: process.connection.Credentials,
-		http: &http.Client{Transport: transport, Timeout: time.Minute},
+		http: access.NewHTTPClient(process.world.SecureNet.Dial, time.Minute),
 	}
+	defer admin.http.CloseIdleConnections()
 	for _, name := range f.config.Inputs {
 		input, _ := wire.ParseTopic(name) // Validate has been through both.
 		state, _ := wire.ParseTopic(function.StateTopic(f.config.Name, input))

@@ -8,7 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"geminga/cmd/geminga/access"
+	"geminga/cmd/geminga/admin"
 	"geminga/cmd/geminga/perf"
 	"geminga/impl/client"
 )
@@ -22,19 +22,14 @@ const (
 
 type perfFlags struct {
 	perf.Options
-	access                access.Flags
-	url, subscriptionType string
-	topics                int
-	json                  bool
+	connectFlags
+	subscriptionType string
+	topics           int
+	json             bool
 }
 
 func newPerfCommand() *cobra.Command {
-	command := &cobra.Command{
-		Use:   "perf",
-		Short: "Measure the throughput and latency of any server that speaks Pulsar's protocol",
-		Args:  cobra.NoArgs,
-		RunE:  func(*cobra.Command, []string) error { return usageErrorf("expected produce, consume or e2e") },
-	}
+	command := admin.NewGroup("perf", "Measure the throughput and latency of any server that speaks Pulsar's protocol")
 	command.AddCommand(
 		newPerfMode("produce", "Publish, and measure the time to each receipt", (*perfFlags).registerProducers),
 		newPerfMode("consume", "Receive and ack, and measure the age of what 'perf produce' sent", (*perfFlags).registerConsumers, (*perfFlags).registerSubscription),
@@ -54,8 +49,7 @@ func newPerfMode(name, purpose string, parts ...func(*perfFlags, *cobra.Command)
 		RunE: func(command *cobra.Command, args []string) error { return flags.run(command, args[0]) },
 	}
 	set := command.Flags()
-	set.StringVar(&flags.url, "url", defaultServiceURL, "service `URL`: pulsar://HOST:PORT, or pulsar+ssl://HOST:PORT for TLS")
-	flags.access.Register(set)
+	flags.register(set)
 	set.IntVar(&flags.topics, "topics", 1, "use `COUNT` topics, named TOPIC-0 and up if more than one")
 	set.Int64VarP(&flags.Count, "count", "n", 1_000_000, "stop after `COUNT` messages in all; 0 for no limit")
 	set.DurationVar(&flags.Duration, "duration", 30*time.Second, "stop after this long; 0 for no limit")
@@ -94,7 +88,7 @@ func (f *perfFlags) registerSubscription(command *cobra.Command) {
 }
 
 func (f *perfFlags) run(command *cobra.Command, topic string) (err error) {
-	if f.Client, f.Host, err = clientConfig(f.url, f.access, topic); err != nil {
+	if f.Client, f.Host, err = f.clientConfig(topic); err != nil {
 		return err
 	}
 	if err := errors.Join(f.checkLimits(), f.checkProducers(), f.checkConsumers()); err != nil {

@@ -10,18 +10,14 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"geminga/cmd/geminga/access"
 	"geminga/impl/client"
 	"geminga/impl/env"
 	"geminga/impl/host"
 	"geminga/impl/wire"
 )
 
-const defaultServiceURL = "pulsar://127.0.0.1:6650"
-
 type produceFlags struct {
-	url        string
-	access     access.Flags
+	connectFlags
 	messages   []string
 	key        string
 	properties []string
@@ -44,8 +40,7 @@ func newProduceCommand() *cobra.Command {
 		RunE:    func(command *cobra.Command, args []string) error { return produce(command, args[0], flags) },
 	}
 	set := command.Flags()
-	set.StringVar(&flags.url, "url", defaultServiceURL, "service `URL`: pulsar://HOST:PORT, or pulsar+ssl://HOST:PORT for TLS")
-	flags.access.Register(set)
+	flags.register(set)
 	set.StringArrayVarP(&flags.messages, "message", "m", nil, "`TEXT` of a message (repeatable)")
 	set.StringVarP(&flags.key, "key", "k", "", "`KEY` of every message")
 	set.StringArrayVarP(&flags.properties, "property", "p", nil, "`NAME=VALUE` to attach to every message (repeatable)")
@@ -54,26 +49,6 @@ func newProduceCommand() *cobra.Command {
 	set.DurationVar(&flags.timeout, "timeout", 30*time.Second, "fail if a message is unconfirmed for this long; 0 waits for ever")
 	flags.framing.register(command, "all of standard input is one message, byte for byte", "each line or --message is an object as consume --json prints it")
 	return command
-}
-
-// clientConfig checks the arguments that the client commands share.
-func clientConfig(url string, flags access.Flags, topic string) (config client.Config, world host.Options, err error) {
-	if config, err = client.ConfigFor(url); err != nil {
-		return config, world, usageError{err}
-	}
-	if _, err := wire.ParseTopic(topic); err != nil {
-		return config, world, usageError{err}
-	}
-	id, err := openAccess(flags, config.Secure)
-	config.FailFast, config.Credentials, world.SecureNet.Dial = true, id.Credentials, id.TLS
-	return config, world, err
-}
-
-func openAccess(flags access.Flags, secure bool) (access.Identity, error) {
-	if err := flags.Check(secure); err != nil {
-		return access.Identity{}, usageError{err}
-	}
-	return flags.Open(secure)
 }
 
 func (f *produceFlags) template(keyGiven bool) (message client.Outgoing, err error) {
@@ -95,7 +70,7 @@ func (f *produceFlags) template(keyGiven bool) (message client.Outgoing, err err
 }
 
 func produce(command *cobra.Command, topic string, flags produceFlags) error {
-	config, world, err := clientConfig(flags.url, flags.access, topic)
+	config, world, err := flags.clientConfig(topic)
 	if err != nil {
 		return err
 	}

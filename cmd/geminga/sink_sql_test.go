@@ -22,7 +22,9 @@ func TestDatabaseCommandsRefuseBadUsageAndShowNoPassword(t *testing.T) {
 		"sink sql t --database-trust-file ca.pem" + database:      "mysql+ssl://",
 		"sink sql t --workers 0" + database:                       "--workers",
 		"sink sql t --time-zone Mars" + database:                  "--time-zone",
-		"sink sqll":                                               "unknown command",
+		"source cdc t --input - --database-trust-file ca.pem":     "need --database",
+		"sink":      "needs a subcommand",
+		"sink sqll": "unknown command",
 	} {
 		var stdout, stderr strings.Builder
 		require.Equal(t, exitUsage, run(strings.Fields(line), strings.NewReader(""), &stdout, &stderr), line)

@@ -49,6 +49,8 @@ func (f *sourceCDCFlags) check(topic string) (server database.Server, err error)
 		return server, usageErrorf("name the whole topic, not one of its partitions")
 	case (f.input == "") == (f.database.url == ""):
 		return server, usageErrorf("give either --database or --input")
+	case f.input != "" && f.database.passwordFile+f.database.trustFile != "":
+		return server, usageErrorf("--database-password-file and --database-trust-file need --database")
 	case f.input != "":
 		return server, nil
 	}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"geminga/cmd/geminga/access"
 	"geminga/impl/connector/kafka"
 	"geminga/impl/host/certs"
 )
@@ -94,14 +95,9 @@ func (f *sourceKafkaFlags) check() error {
 	return f.config.Check()
 }
 
-// password follows a file as it changes. A pipe can be read only once.
+// password follows a file as it changes.
 func (f *sourceKafkaFlags) password() (func() (string, error), error) {
-	read := func() (string, error) {
-		return readPassword("--kafka-password-file", f.passwordFile, kafkaPasswordVariable)
-	}
-	first, err := read()
-	if info, failure := os.Stat(f.passwordFile); failure == nil && info.Mode().IsRegular() {
-		return read, err
-	}
-	return func() (string, error) { return first, nil }, err
+	return access.Renewable(f.passwordFile, func() (string, error) {
+		return access.ReadPassword("--kafka-password-file", f.passwordFile, kafkaPasswordVariable)
+	})
 }

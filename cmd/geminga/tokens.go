@@ -21,20 +21,14 @@ import (
 	"github.com/golang-jwt/jwt/v5"
 	"github.com/spf13/cobra"
 
+	"geminga/cmd/geminga/admin"
 	"geminga/impl/auth"
 )
 
 const algorithmFlag = "signature-algorithm"
 
 func newTokensCommand() *cobra.Command {
-	command := &cobra.Command{
-		Use:   "tokens",
-		Short: "Make JSON web tokens, and the keys that sign them",
-		Args:  cobra.NoArgs,
-		RunE: func(*cobra.Command, []string) error {
-			return usageErrorf("expected create, create-secret-key or create-key-pair")
-		},
-	}
+	command := admin.NewGroup("tokens", "Make JSON web tokens, and the keys that sign them")
 	command.AddCommand(newCreateTokenCommand(), newCreateSecretKeyCommand(), newCreateKeyPairCommand())
 	return command
 }

@@ -7,14 +7,12 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"slices"
 	"strings"
 
 	"github.com/spf13/pflag"
 
-	"geminga/cmd/geminga/text"
 	"geminga/impl/client"
 	"geminga/impl/host/certs"
 )
@@ -129,13 +127,10 @@ func (f Flags) credentials() (client.Credentials, error) {
 	case f.token != "":
 		return client.Token(strings.TrimSpace(f.token)), nil
 	case f.tokenFile != "":
-		first, err := f.readToken()
-		if info, failure := os.Stat(f.tokenFile); err != nil || failure != nil || !info.Mode().IsRegular() {
-			return client.Token(first), err // A pipe can be read only once.
-		}
-		return client.TokenFrom(f.readToken), nil
+		supply, err := Renewable(f.tokenFile, f.readToken)
+		return client.TokenFrom(supply), err
 	case f.passwordFile != "":
-		password, err := readSecret("password", f.passwordFile)
+		password, err := readSecret("the password's file", f.passwordFile)
 		return client.Basic(f.user, password), err
 	case f.user != "":
 		return client.Basic(f.user, f.password), nil
@@ -148,7 +143,7 @@ func (f Flags) credentials() (client.Credentials, error) {
 }
 
 func (f Flags) readToken() (string, error) {
-	content, err := readSecret("token", f.tokenFile)
+	content, err := readSecret("the token's file", f.tokenFile)
 	if err != nil {
 		return "", err
 	}
@@ -157,13 +152,4 @@ func (f Flags) readToken() (string, error) {
 		return "", errors.New("the token's file must hold one token")
 	}
 	return words[0], nil
-}
-
-// readSecret does not repeat the path, which may be the secret given to the wrong flag.
-func readSecret(what, path string) (string, error) {
-	content, err := os.ReadFile(path)
-	if failure, is := errors.AsType[*fs.PathError](err); is {
-		return "", fmt.Errorf("read the %s's file: %w", what, failure.Err)
-	}
-	return strings.TrimRight(string(text.Decode(content)), "\r\n"), err
 }

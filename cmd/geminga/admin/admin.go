@@ -12,12 +12,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/spf13/cobra"
-)
+	"geminga/cmd/geminga/access"
 
-const (
-	urlVariable = "GEMINGA_ADMIN_URL"
-	defaultURL  = "http://127.0.0.1:8080"
+	"github.com/spf13/cobra"
 )
 
 // noun is a group of verbs.
@@ -51,18 +48,18 @@ func unlisted(verbs []verb) []verb {
 // NewCommand returns the command, with all that is under it.
 func NewCommand() *cobra.Command {
 	var c client
-	admin := newGroup("admin", "Administer a cluster through any of its brokers, as pulsar-admin does")
+	admin := NewGroup("admin", "Administer a cluster through any of its brokers, as pulsar-admin does")
 	admin.Example = "  geminga admin tenants create shop --admin-roles ada\n" +
 		"  geminga admin namespaces set-deduplication shop/orders --enable\n" +
 		"  geminga admin topics stats shop/orders/paid"
 	flags := admin.PersistentFlags()
-	flags.StringVar(&c.url, "admin-url", cmp.Or(os.Getenv(urlVariable), defaultURL), "`URL` of a broker's HTTP listener; also $"+urlVariable)
+	flags.StringVar(&c.url, "admin-url", cmp.Or(os.Getenv(access.AdminURLVariable), access.DefaultAdminURL), "`URL` of a broker's HTTP listener; also $"+access.AdminURLVariable)
 	flags.IntVar(&c.timeoutSeconds, "request-timeout", 90, "`SECONDS` to wait for each answer")
 	flags.BoolVar(&c.json, "json", false, "print lists and names as JSON too")
 	c.access.Register(flags)
 	admin.PersistentPreRunE = func(*cobra.Command, []string) error { return c.check() }
 	for _, n := range nouns() {
-		group := newGroup(n.name, n.purpose)
+		group := NewGroup(n.name, n.purpose)
 		for _, v := range n.verbs {
 			group.AddCommand(v.command(&c))
 		}
@@ -71,8 +68,8 @@ func NewCommand() *cobra.Command {
 	return admin
 }
 
-// newGroup makes a missing or mistyped subcommand an error, where cobra would print help and succeed.
-func newGroup(name, purpose string) *cobra.Command {
+// NewGroup makes a missing or mistyped subcommand an error, where cobra would print help and succeed.
+func NewGroup(name, purpose string) *cobra.Command {
 	return &cobra.Command{
 		Use: name, Short: purpose, SuggestionsMinimumDistance: 2,
 		Run: func(*cobra.Command, []string) {}, // Without it, cobra would not ask Args.

@@ -26,7 +26,7 @@ type shell struct {
 
 func newShell(t *testing.T, url string) *shell {
 	t.Setenv(access.TokenVariable, "")
-	t.Setenv(urlVariable, url)
+	t.Setenv(access.AdminURLVariable, url)
 	return &shell{T: t, url: url, succeeded: map[string]bool{}}
 }
 
@@ -119,6 +119,7 @@ func TestAMistakeSendsNothing(t *testing.T) {
 		topics reset-cursor t -s s -t 1h -e ! needs --messageId
 		topics reset-cursor t -s s -t -1 ! negative
 		topics reset-cursor t -s s -m 12 ! LEDGER:ENTRY
+		topics reset-cursor t -s s -m 1:2:x ! LEDGER:ENTRY:INDEX
 		topics skip t -n 1 ! "subscription" not set
 		topics update-properties t -p key ! KEY=VALUE
 		topics update-properties t -p a=1 -p key ! KEY=VALUE

@@ -80,21 +80,7 @@ func (c *client) open() (err error) {
 	if c.identity, err = c.access.Open(c.secure()); err != nil {
 		return err
 	}
-	transport := &http.Transport{Proxy: http.ProxyFromEnvironment}
-	if c.identity.TLS != nil {
-		transport.TLSClientConfig = c.identity.TLS.Client("") // The transport names each host.
-	}
-	c.http = &http.Client{
-		Timeout:   time.Duration(c.timeoutSeconds) * time.Second,
-		Transport: transport,
-		CheckRedirect: func(next *http.Request, before []*http.Request) error {
-			// Pulsar sends a call on to the topic's broker with 307. Other redirects would turn a write into a read.
-			if next.Response.StatusCode != http.StatusTemporaryRedirect || next.URL.Scheme != before[0].URL.Scheme || len(before) > 5 {
-				return http.ErrUseLastResponse
-			}
-			return nil
-		},
-	}
+	c.http = access.NewHTTPClient(c.identity.TLS, time.Duration(c.timeoutSeconds)*time.Second)
 	return nil
 }
 

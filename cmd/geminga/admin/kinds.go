@@ -159,10 +159,11 @@ func parseMap(text string) (map[string]string, error) {
 }
 
 type position struct {
-	Ledger    int64 `json:"ledgerId"`
-	Entry     int64 `json:"entryId"`
-	Partition int32 `json:"partitionIndex"`
-	Excluded  bool  `json:"excluded,omitempty"`
+	Ledger    int64  `json:"ledgerId"`
+	Entry     int64  `json:"entryId"`
+	Partition int32  `json:"partitionIndex"`
+	Member    *int64 `json:"batchIndex,omitempty"`
+	Excluded  bool   `json:"excluded,omitempty"`
 }
 
 func parsePosition(text string) (position, error) {
@@ -172,13 +173,19 @@ func parsePosition(text string) (position, error) {
 	case "latest":
 		return position{Ledger: math.MaxInt64, Entry: math.MaxInt64, Partition: -1}, nil
 	}
-	ledgerText, entryText, _ := strings.Cut(text, ":")
+	ledgerText, rest, _ := strings.Cut(text, ":")
+	entryText, memberText, inBatch := strings.Cut(rest, ":")
 	ledger, ledgerErr := parseNumber(ledgerText)
 	entry, entryErr := parseNumber(entryText)
-	if ledgerErr != nil || entryErr != nil {
-		return position{}, errors.New("write earliest, latest or LEDGER:ENTRY")
+	member, memberErr := parseNumber(memberText)
+	if ledgerErr != nil || entryErr != nil || inBatch && (memberErr != nil || member < 0) {
+		return position{}, errors.New("write earliest, latest, LEDGER:ENTRY or LEDGER:ENTRY:INDEX")
 	}
-	return position{Ledger: ledger, Entry: entry, Partition: -1}, nil
+	found := position{Ledger: ledger, Entry: entry, Partition: -1}
+	if inBatch {
+		found.Member = &member
+	}
+	return found, nil
 }
 
 func parseSize(text string, unitBytes int64) (int64, error) {

@@ -7,8 +7,8 @@ import (
 	"net/http"
 	"slices"
 	"strconv"
-	"unicode/utf8"
 
+	"geminga/cmd/geminga/text"
 	"geminga/impl/wire"
 )
 
@@ -31,15 +31,11 @@ func messageVerbs() []verb {
 	}
 }
 
-// message names its fields as `geminga consume --json` does. A key or a value is text if it is UTF-8.
+// message names its fields as `geminga consume --json` does.
 type message struct {
-	ID          string            `json:"id"`
-	PublishTime string            `json:"publish_time"`
-	Key         *string           `json:"key,omitempty"`
-	KeyBase64   []byte            `json:"key_base64,omitempty"`
-	Properties  map[string]string `json:"properties,omitempty"`
-	Value       *string           `json:"value,omitempty"`
-	ValueBase64 []byte            `json:"value_base64,omitempty"`
+	ID          string `json:"id"`
+	PublishTime string `json:"publish_time"`
+	text.Content
 }
 
 func (m *message) setKey(key []byte, isBase64 bool) {
@@ -48,14 +44,7 @@ func (m *message) setKey(key []byte, isBase64 bool) {
 			key = decoded
 		}
 	}
-	m.Key, m.KeyBase64 = textOrBytes(key)
-}
-
-func textOrBytes(data []byte) (*string, []byte) {
-	if utf8.Valid(data) {
-		return new(string(data)), nil
-	}
-	return nil, data
+	m.SetKey(key)
 }
 
 func showEntry(call *invocation) error {
@@ -118,7 +107,7 @@ func readEntry(call *invocation, r request) ([]message, error) {
 	if keys := answer.header.Values("X-Pulsar-partition-key"); len(keys) > 0 {
 		whole.setKey([]byte(keys[0]), header("partition-key-b64-encoded") == "true")
 	}
-	whole.Value, whole.ValueBase64 = textOrBytes(answer.body)
+	whole.SetValue(answer.body)
 	return []message{whole}, nil
 }
 
@@ -131,14 +120,14 @@ func splitBatch(whole message, body []byte) (messages []message, err error) {
 		if member.CompactedOut {
 			continue
 		}
-		m := message{ID: fmt.Sprintf("%s:%d", whole.ID, index), PublishTime: whole.PublishTime, Properties: map[string]string{}}
+		m := message{ID: fmt.Sprintf("%s:%d", whole.ID, index), PublishTime: whole.PublishTime, Content: text.Content{Properties: map[string]string{}}}
 		if member.Key != nil {
 			m.setKey(member.Key, member.KeyIsBase64)
 		}
 		for _, property := range member.Properties() {
 			m.Properties[property.Key] = property.Value
 		}
-		m.Value, m.ValueBase64 = textOrBytes(member.Value)
+		m.SetValue(member.Value)
 		messages = append(messages, m)
 	}
 	return messages, nil
