@@ -112,9 +112,9 @@ func (s *Settings) healTable() []setting {
 	h := &s.broker.Heal
 	return []setting{
 		{"autoRecoveryDaemonEnabled", flag(&s.broker.Heals), "Whether a broker takes its turn at restoring missing copies."},
-		{"lostBookieRecoveryDelay", newSpecial(duration{&h.LostAfter, time.Second}, &h.LostAfter, 0, never), "How long a bookie may be without its lease, or answer nothing, before its copies are made elsewhere. 0: not at all. -1: no limit."},
+		{"lostBookieRecoveryDelay", newSpecial(duration{&h.LostAfter, time.Second}, &h.LostAfter, 0, never), "How long a bookie may be without its lease, or answer nothing, before its copies are made elsewhere. A bare number is seconds. 0: not at all. -1: no limit."},
 		{"lostBookieRemovalDelaySeconds", duration{&h.ForgetAfter, time.Second}.orOff(never), "How long a lost bookie may be away and still come back with its disk. 0 or -1: no limit."},
-		{"openLedgerRereplicationGracePeriod", duration{&h.OpenGrace, time.Millisecond}, "How long an open ledger that needs repair is left to its owner before it is closed."},
+		{"openLedgerRereplicationGracePeriod", duration{&h.OpenGrace, time.Millisecond}, "How long an open ledger that needs repair is left to its owner before it is closed. A bare number is milliseconds."},
 		{"replicationCheckIntervalMillis", duration{&h.Interval, time.Millisecond}, "Time between looks for ledgers to repair."},
 		{"replicationRateByBytes", size[int64]{&h.BytesPerSecond, 1, 1 << 40}.orOff(1 << 40), "The most that the cluster copies in a second, and that a bookie reads to repair itself. 0 or -1: no limit."},
 		{"replicationWorkers", count[int]{&h.Workers, 1, 256}, "Ledgers that are repaired at a time."},
@@ -137,7 +137,7 @@ func (s *Settings) bookieTable() []setting {
 		{"segmentMaxOpenFiles", positive(&store.OpenFilesMax), "Segments that are kept open."},
 		{"segmentReclaimDelayMillis", duration{&store.ReclaimDelay, time.Millisecond}, "How long deletions gather before their segments are unlinked."},
 		{"diskReserveBytes", size[int]{&store.ReserveBytes, 1, 1 << 30}, "Free space below which a bookie is read-only, and takes only what helps to free more. At most an eighth of the disk."},
-		{"diskCheckInterval", duration{&store.SpaceInterval, time.Millisecond}, "Time between a bookie's looks at its free space."},
+		{"diskCheckInterval", duration{&store.SpaceInterval, time.Millisecond}, "Time between a bookie's looks at its free space. A bare number is milliseconds."},
 		{"segmentMoveDelaySeconds", duration{&store.MoveDelay, time.Second}, "How long a sealed segment is left before the mover may rewrite it."},
 		{"segmentMoveBytesPerSecond", size[int]{&store.MoveBytesPerSecond, 1, 1 << 30}, "The most that the mover reads in a second."},
 		{"segmentMoveBufferBytes", size[int]{&store.MoveBufferBytes, 1, 1 << 30}, "The mover's memory, for each directory."},

@@ -21,7 +21,7 @@ const settingsPreamble = "# Settings\n\n" +
 	"A file is in UTF-8, or in UTF-16 with a byte order mark, with any line ends. A value with quotes around it or a comment\n" +
 	"after it is refused, since Pulsar would take those as part of it.\n\n" +
 	"An empty value in a file leaves the default. Pulsar's stock files have `bindAddress=0.0.0.0`, which opens the server to the network.\n\n" +
-	"A bare number is in the unit that its key names. A size may name its own (`64KiB`), and so may a time (`250ms`).\n" +
+	"A bare number is in the unit that its key or its meaning names. A size may name its own (`64KiB`), and so may a time (`250ms`).\n" +
 	"Namespaces and topics can override the defaults of [policies](policies.md).\n\n" +
 	"| key | default | meaning |\n|---|---|---|\n"
 

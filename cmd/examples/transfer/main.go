@@ -5,8 +5,9 @@
 // Run it against a standalone, with deduplication on so that a resent change is stored once:
 //
 //	curl -X POST localhost:8080/admin/v2/namespaces/public/default/deduplication -d true
-//	go run ./cmd/examples/transfer &
+//	geminga admin topics create-subscription transfers -s processor
 //	geminga consume balances -s audit --position earliest &
+//	go run ./cmd/examples/transfer &
 //	geminga produce transfers -m '{"from": "ada", "to": "bob", "amount": 5}'
 package main
 
