@@ -3,7 +3,6 @@ package host
 import (
 	"errors"
 	"os"
-	"strconv"
 
 	"golang.org/x/sys/unix"
 )
@@ -22,25 +21,6 @@ func syncData(f *os.File) error {
 
 // bypassPageCache has nothing to do on Linux, where pages are evicted after use.
 func bypassPageCache(*os.File) {}
-
-// writeDirect writes whole pages, or says ErrUnsupported. It opens the file again, because the flag
-// would hold for the reads in flight too.
-func writeDirect(f *os.File, pages []byte, offset int64) error {
-	direct, err := os.OpenFile("/proc/self/fd/"+strconv.Itoa(int(f.Fd())), os.O_WRONLY|unix.O_DIRECT, 0)
-	if err != nil {
-		return errors.ErrUnsupported
-	}
-	aligned := takeBuffer(len(pages)).with(pages) // A large allocation starts on a page.
-	defer aligned.giveBack()
-	_, err = direct.WriteAt(aligned.data, offset)
-	if failure := (*os.PathError)(nil); errors.As(err, &failure) {
-		failure.Path = f.Name()
-	}
-	if errors.Is(err, unix.EINVAL) { // The disk wants another alignment.
-		err = errors.ErrUnsupported
-	}
-	return errors.Join(err, direct.Close())
-}
 
 func evictPages(f *os.File, pages span) {
 	_ = unix.Fadvise(int(f.Fd()), pages.start, pages.end-pages.start, unix.FADV_DONTNEED) // Only advice.

@@ -9,6 +9,7 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"strconv"
 	"syscall"
 	"testing"
 	"time"
@@ -152,4 +153,35 @@ func TestTheKernelHoldsLittleForAPeerThatDoesNotRead(t *testing.T) {
 	require.ErrorIs(t, err, os.ErrDeadlineExceeded)
 	require.Less(t, taken, 512<<10)
 	require.NoError(t, errors.Join(stalled.Close(), accepted.Close(), listener.Close()))
+}
+
+func TestLargeWritesToSeveralFilesAtOnceStayApart(t *testing.T) {
+	const files, rounds, length = 4, 5, 1<<20 + 100
+	directory := t.TempDir()
+	content := func(file int) []byte { return bytes.Repeat([]byte{byte('a' + file)}, length) }
+	runTask(t, start(t, host.Options{Disk: directory}), func(task *env.Task, e *env.Env) {
+		var open []env.File
+		for i := range files {
+			f, err := env.Await(task, func(done func(env.File, error)) { e.Disk.Create(task.Scope(), strconv.Itoa(i), done) })
+			if !assert.NoError(t, err) {
+				return
+			}
+			open = append(open, f)
+		}
+		assert.NoError(t, env.AwaitDone(task, func(done func(error)) {
+			var results []error
+			for n := range files * rounds {
+				open[n%files].WriteSync(task.Scope(), content(n%files), int64(n/files*length), func(err error) {
+					if results = append(results, err); len(results) == files*rounds {
+						done(errors.Join(results...))
+					}
+				})
+			}
+		}))
+	})
+	for i := range files {
+		stored, err := os.ReadFile(filepath.Join(directory, strconv.Itoa(i)))
+		require.NoError(t, err)
+		require.True(t, bytes.Equal(bytes.Repeat(content(i), rounds), stored), "file %d", i)
+	}
 }

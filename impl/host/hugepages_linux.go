@@ -26,7 +26,7 @@ func GatherHeap() {
 	if metrics.Read(scanned); scanned[0].Value.Uint64() < scannedBytesMin {
 		return
 	}
-	if mode, _ := os.ReadFile("/sys/kernel/mm/transparent_hugepage/enabled"); !strings.Contains(string(mode), "[madvise]") {
+	if !hugePagesAre("madvise") {
 		return
 	}
 	maps, _ := os.ReadFile("/proc/self/maps")
@@ -38,6 +38,25 @@ func GatherHeap() {
 			_, _, _ = unix.Syscall(unix.SYS_MADVISE, page, hugePageBytes, unix.MADV_COLLAPSE)
 		}
 	}
+}
+
+// mapHugePages returns memory that lasts as long as the process, or nil where the system has no huge pages to give.
+func mapHugePages(bytes int) []byte {
+	if !hugePagesAre("madvise") && !hugePagesAre("always") {
+		return nil
+	}
+	mapped, err := unix.Mmap(-1, 0, bytes+hugePageBytes, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_ANON|unix.MAP_PRIVATE)
+	if err != nil {
+		return nil
+	}
+	aligned := mapped[-uintptr(unsafe.Pointer(&mapped[0]))%hugePageBytes:][:bytes]
+	_ = unix.Madvise(aligned, unix.MADV_HUGEPAGE) // Only advice.
+	return aligned
+}
+
+func hugePagesAre(mode string) bool {
+	modes, _ := os.ReadFile("/sys/kernel/mm/transparent_hugepage/enabled")
+	return strings.Contains(string(modes), "["+mode+"]")
 }
 
 // mappingOf finds an address in the text of /proc/PID/maps.
