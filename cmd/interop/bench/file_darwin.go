@@ -6,4 +6,6 @@ import "os"
 
 const openDirect = 0
 
+func askForHugePages([]byte) {}
+
 func syncData(f *os.File) error { return f.Sync() }

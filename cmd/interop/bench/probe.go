@@ -44,6 +44,7 @@ func probeBandwidth(t *trial) error {
 	if err != nil {
 		return err
 	}
+	askForHugePages(block)
 	_, _ = rand.Read(block) // It never fails.
 	room := t.room()
 	return errors.Join(t.withFile(openDirect, func(file *os.File) error {
