@@ -94,21 +94,29 @@ func backlogOf(stats topic.Stats, subscription string) int64 {
 }
 
 // takeLeft receives all that the replicated subscription has on one partition, and acks it if asked to.
+// It waits for the receipts: the statistics also count acks that an unload which runs out of time still drops.
 func (a *actor) takeLeft(site int, member wire.Topic, acks bool) (left []model.LetterID) {
 	c := a.connect(site)
 	defer c.Close()
 	consumer, entries := a.subscribe(site, c, roamersOptions(member)), map[wire.MessageID]bool{}
+	unconfirmed := 0
+	confirm := func(err error) {
+		if !a.Failed(err) {
+			unconfirmed--
+		}
+	}
 	for {
 		a.Doing = "taking what is left on " + member.String() + " in " + string(a.sites[site].Name)
 		message, err := consumer.ReceiveWithin(a.Task, tick)
 		if errors.Is(err, env.ErrTimeout) {
-			if backlog := backlogOf(a.stats(site, member), roamersSubscription); backlog == 0 || !acks && backlog <= int64(len(entries)) {
+			if backlog := backlogOf(a.stats(site, member), roamersSubscription); backlog == 0 && unconfirmed == 0 || !acks && backlog <= int64(len(entries)) {
 				return left
 			}
 		} else if a.Failed(err) {
 			a.Task.Sleep(tick)
 		} else if entries[message.ID], left = true, append(left, letterIn(message)); acks {
-			consumer.Ack(message, nil)
+			unconfirmed++
+			consumer.Ack(message, confirm)
 		}
 	}
 }
