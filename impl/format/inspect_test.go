@@ -142,6 +142,11 @@ func TestInspectFindsWhatIsMissing(t *testing.T) {
 	forget := func(prefix string) func(*testing.T, string) {
 		return func(t *testing.T, dir string) { changeMetadata(t, dir, meta.Delete(keyUnder(t, dir, prefix))) }
 	}
+	rewrite := func(t *testing.T, dir, key, old, text string) {
+		change := meta.Touch(key)
+		change.Value = []byte(strings.Replace(storedKeys(t, dir)[key], old, text, 1))
+		changeMetadata(t, dir, change)
+	}
 	for says, harm := range map[string]func(*testing.T, string){
 		"the manifest lists the file, and it is missing": remove("bookie/" + filepath.Base(sealed)),
 		"the file is missing":                            remove("bookie/identity.copy"),
@@ -157,11 +162,10 @@ func TestInspectFindsWhatIsMissing(t *testing.T) {
 			changeMetadata(t, dir, meta.Put(meta.ClusterKey, meta.Cluster{ID: "another"}))
 		},
 		"no such entry": func(t *testing.T, dir string) {
-			key := meta.LedgerKey(lastLedgerOf(t, dir, "logs/shop/eu/reminders/messages"))
-			record := strings.Replace(storedKeys(t, dir)[key], `"entries":2`, `"entries":3`, 1)
-			change := meta.Touch(key)
-			change.Value = []byte(record)
-			changeMetadata(t, dir, change)
+			rewrite(t, dir, meta.LedgerKey(lastLedgerOf(t, dir, "logs/shop/eu/reminders/messages")), `"entries":2`, `"entries":3`)
+		},
+		"the compacted view covers 60 entries": func(t *testing.T, dir string) {
+			rewrite(t, dir, keyUnder(t, dir, "logs/shop/eu/prices/compacted/current"), `"horizon":6`, `"horizon":60`)
 		},
 		"fails its checksum": func(t *testing.T, dir string) {
 			editFile(t, filepath.Join(dir, "bookie", filepath.Base(open)), func(content []byte) []byte {

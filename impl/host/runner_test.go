@@ -93,6 +93,38 @@ func echoes(t testing.TB, address string, message []byte) func() {
 	}
 }
 
+// drainWatcher closes its channel at the drain.
+type drainWatcher struct {
+	handler
+	drained chan struct{}
+}
+
+func (w drainWatcher) OnDrained() { close(w.drained) }
+
+func TestADrainIsReportedAlthoughABusyLoopWritesInEveryTurn(t *testing.T) {
+	bound := serve(t, start(t, host.Options{}), loopback, func(env.Conn, []byte) {})
+	watcher := drainWatcher{handler{closed: func(error) {}}, make(chan struct{})}
+	require.NoError(t, start(t, host.Options{}).RunTask(t.Context(), func(task *env.Task, e *env.Env) error {
+		conn, err := env.Await(task, func(done func(env.Conn, error)) { e.Net.Dial(task.Scope(), bound, done) })
+		if err != nil {
+			return err
+		}
+		conn.Start(e.Root(), watcher)
+		conn.Write([]byte{0})
+		conn.NotifyDrained()
+		for turn := 0; turn < 1_000_000; turn++ {
+			select {
+			case <-watcher.drained:
+				return nil
+			default:
+				conn.Write([]byte{0})
+				task.Sleep(0)
+			}
+		}
+		return errors.New("no drain was reported")
+	}))
+}
+
 const messageBytes = 128
 
 func TestMessagesAreCarriedWithoutAllocating(t *testing.T) {

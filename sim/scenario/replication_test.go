@@ -256,6 +256,21 @@ func TestAnAckThatACrashUndoesHasNotBeenTold(t *testing.T) {
 	require.Equal(t, []string{"a"}, west.Subscribe(west.topic, "s").Drain())
 }
 
+func TestAnAckThatAHurriedUnloadDropsHasNotBeenTold(t *testing.T) {
+	east, west := twoClusters(t, "topicUnloadTimeoutMillis=1")
+	c := east.consumer(exclusive)
+	east.admin(func(t *env.Task, a *broker.Admin) error { return a.SetReplicated(t, east.parsed(), "billing", true) })
+	east.publish("a", "b")
+	c.receive(2)
+	c.ack("a")
+	east.Advance(5 * time.Second)
+	c.ackUnconfirmed("b")
+	require.Zero(t, east.stats().Subscriptions[0].BacklogEntries, "the statistics count an ack that is not yet synced")
+	east.unload()
+	require.Equal(t, []string{"b"}, east.consumer(exclusive).drain())
+	require.Equal(t, []string{"b"}, west.consumer(exclusive).drain())
+}
+
 func holdAbove(bytes int64) func(*policy.Set) {
 	return func(rules *policy.Set) {
 		rules.BacklogBytes = &policy.Quota[int64]{Limit: bytes, Action: policy.HoldProducers}
