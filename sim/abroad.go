@@ -10,6 +10,7 @@ import (
 	"geminga/impl/node"
 	"geminga/linearizability"
 	"geminga/model"
+	"geminga/sim/draw"
 	"geminga/sim/geo"
 	"geminga/sim/world"
 )
@@ -73,9 +74,9 @@ func drawLinkIncidents(r *rand.Rand, names roster, span, lease time.Duration) []
 	}, 4)
 	incidents := make([]Incident, 5+r.IntN(10))
 	for i := range incidents {
-		step := s.step(pick(r, kinds...))
+		step := s.step(draw.Pick(r, kinds...))
 		if step.On = s.oneOf(names.abroad); step.Peers != nil {
-			step.Peers = pick(r, names.brokers, names.abroad, slices.Concat(names.brokers, names.abroad))
+			step.Peers = draw.Pick(r, names.brokers, names.abroad, slices.Concat(names.brokers, names.abroad))
 			if r.IntN(2) == 0 {
 				step.On, step.Peers = step.Peers, step.On
 			}
@@ -85,7 +86,7 @@ func drawLinkIncidents(r *rand.Rand, names roster, span, lease time.Duration) []
 		case 0, 1:
 			incidents[i].Mark = ForwardedMark
 		case 2:
-			incidents[i].Mark, incidents[i].Steps = pick(r, geoMarks()...), []Step{s.crash([]string{groupTripper})}
+			incidents[i].Mark, incidents[i].Steps = draw.Pick(r, geoMarks()...), []Step{s.crash([]string{groupTripper})}
 		}
 	}
 	return incidents

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"geminga/impl/env"
+	"geminga/sim/draw"
 	"geminga/sim/workload"
 )
 
@@ -34,10 +35,10 @@ type Guests struct {
 func NewGuestPlan(seed uint64, processes int, span time.Duration, extraSettings []string) (Plan, error) {
 	r := stream(seed, shapeStream)
 	p := Plan{
-		Version: PlanVersion, Seed: seed, Shape: Shape{Brokers: pick(r, 1, 2, 2, 3), Bookies: 3}, Hardware: drawHardware(r),
+		Version: PlanVersion, Seed: seed, Shape: Shape{Brokers: draw.Pick(r, 1, 2, 2, 3), Bookies: 3}, Hardware: drawHardware(r),
 		WorkloadName: "your own", Workload: workload.Plan{Clients: make([]workload.Client, processes)},
 		Settings: append([]string{
-			leaseKey + "=" + pick(r, "1000", "3000"), "segmentGroupBytes=64KiB",
+			leaseKey + "=" + draw.Pick(r, "1000", "3000"), "segmentGroupBytes=64KiB",
 			// A clock that jumps by days would end the defaults.
 			"transactionOutcomeRetentionMinutes=525600", "brokerDeduplicationProducerInactivityTimeoutMinutes=525600",
 		}, extraSettings...),

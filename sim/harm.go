@@ -7,6 +7,7 @@ import (
 	"geminga/impl/bookie/segment"
 	"geminga/impl/env"
 	"geminga/impl/meta"
+	"geminga/sim/draw"
 	"geminga/sim/world"
 )
 
@@ -122,7 +123,7 @@ func (w *wound) touch(name string) {
 }
 
 func (n *nemesis) someDisk(p *process) *world.Disk {
-	return pick(n.rand, append(p.machine.Disks(), p.machine.Disk())...)
+	return draw.Pick(n.rand, append(p.machine.Disks(), p.machine.Disk())...)
 }
 
 // someFile picks a file that has content, mostly a segment. The identity's second copy is spared.
@@ -135,7 +136,7 @@ func (n *nemesis) someFile(p *process) (disk *world.Disk, name string, content [
 	if len(names) == 0 || n.rand.IntN(8) == 0 {
 		disk, names = p.machine.Disk(), []string{identityFile, manifestFile, doubtFile}
 	}
-	name = pick(n.rand, names...)
+	name = draw.Pick(n.rand, names...)
 	return disk, name, disk.ReadSynced(name)
 }
 
@@ -207,7 +208,7 @@ func (n *nemesis) loseFile(w *wound, step Step) {
 	disk := n.someDisk(p)
 	names := slices.DeleteFunc(segment.InspectSealed(p.machine.Disk().ReadSynced), func(name string) bool { return !slices.Contains(disk.Files(), name) })
 	if len(names) > 0 {
-		disk.RemoveFile(pick(n.rand, names...))
+		disk.RemoveFile(draw.Pick(n.rand, names...))
 		w.lostFile = true
 		n.world.Count(world.LostFile, p.machine.Name())
 	}

@@ -5,6 +5,7 @@ import (
 	"math/rand/v2"
 	"time"
 
+	"geminga/sim/draw"
 	"geminga/sim/errand"
 	"geminga/sim/geo"
 	"geminga/sim/workload"
@@ -29,7 +30,7 @@ func NewPlan(seed uint64, workloadName string) (Plan, error) {
 	r := stream(seed, shapeStream)
 	p := Plan{Version: PlanVersion, Seed: seed, Shape: drawShape(r), Hardware: drawHardware(r), Buggify: r.IntN(4) != 0}
 	if p.WorkloadName = workloadName; workloadName == "" {
-		p.WorkloadName = pick(r, workload.SoundNames()...)
+		p.WorkloadName = draw.Pick(r, workload.SoundNames()...)
 	}
 	var err error
 	if p.Workload, err = workload.Generate(scriptsOf(p.WorkloadName), stream(seed, workloadStream)); err != nil {
@@ -67,7 +68,7 @@ func (p *Plan) drawGeo(r *rand.Rand, lease time.Duration) {
 	}
 	span := p.Workload.Duration()
 	p.Geo = geo.Draw(r, span)
-	p.Settings = append(p.Settings, "replicatedSubscriptionsSnapshotFrequencyMillis="+pick(r, "5", "100", "1000"))
+	p.Settings = append(p.Settings, "replicatedSubscriptionsSnapshotFrequencyMillis="+draw.Pick(r, "5", "100", "1000"))
 	p.Incidents = append(p.Incidents, drawLinkIncidents(r, p.roster(), span, lease)...)
 	sortByTime(p.Incidents)
 }
@@ -82,30 +83,28 @@ func (p *Plan) drawErrands(r *rand.Rand) {
 		p.Errands = []errand.Errand{errand.DrawOf(errand.Function, r, p.Workload.Duration())}
 	}
 	if len(p.Errands) > 0 && !p.Workload.UsesTransactions() && !p.Workload.HasBank() { // A history's checkers need every outcome.
-		p.Settings = append(p.Settings, "transactionOutcomeRetentionMinutes="+pick(r, "500ms", "3s", "60"))
+		p.Settings = append(p.Settings, "transactionOutcomeRetentionMinutes="+draw.Pick(r, "500ms", "3s", "60"))
 	}
 }
 
 func drawShape(r *rand.Rand) Shape {
-	disks := pick(r, 0, 0, 0, 1, 2)
+	disks := draw.Pick(r, 0, 0, 0, 1, 2)
 	if r.IntN(6) == 0 {
 		return Shape{Standalone: true, LedgerDisks: disks}
 	}
 	return Shape{
-		Brokers: pick(r, 1, 2, 2, 2, 3, 3), Bookies: pick(r, 3, 3, 3, 4, 5), LedgerDisks: disks,
-		SpareBrokers: pick(r, 0, 0, 0, 0, 1), SpareBookies: pick(r, 0, 0, 0, 1, 2),
+		Brokers: draw.Pick(r, 1, 2, 2, 2, 3, 3), Bookies: draw.Pick(r, 3, 3, 3, 4, 5), LedgerDisks: disks,
+		SpareBrokers: draw.Pick(r, 0, 0, 0, 0, 1), SpareBookies: draw.Pick(r, 0, 0, 0, 1, 2),
 	}
 }
 
 func drawHardware(r *rand.Rand) Hardware {
 	return Hardware{
-		NetworkLatency:  microseconds(pick(r, 50, 200, 500, 2000)),
-		DiskLatency:     microseconds(pick(r, 100, 500, 2000, 8000)),
-		MetadataLatency: microseconds(pick(r, 200, 1000, 5000)),
-		SocketBytes:     pick(r, 1<<10, 8<<10, 64<<10, 1<<20),
+		NetworkLatency:  microseconds(draw.Pick(r, 50, 200, 500, 2000)),
+		DiskLatency:     microseconds(draw.Pick(r, 100, 500, 2000, 8000)),
+		MetadataLatency: microseconds(draw.Pick(r, 200, 1000, 5000)),
+		SocketBytes:     draw.Pick(r, 1<<10, 8<<10, 64<<10, 1<<20),
 	}
 }
 
 func microseconds(count int) Duration { return Duration(time.Duration(count) * time.Microsecond) }
-
-func pick[T any](r *rand.Rand, choices ...T) T { return choices[r.IntN(len(choices))] }

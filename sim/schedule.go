@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"geminga/sim/draw"
 	"geminga/sim/workload"
 	"geminga/sim/world"
 )
@@ -41,7 +42,7 @@ func (p Plan) DrawStory(r *rand.Rand) ([]Step, error) {
 		return nil, err
 	}
 	s := &scheduler{Rand: r, roster: p.roster(), lease: leaseTime(settings), kinds: []world.FaultKind{world.Kill}}
-	stories := []story{s.single, s.storm, pick(r, s.possibleStories()...), pick(r, s.possibleStories()...)}
+	stories := []story{s.single, s.storm, draw.Pick(r, s.possibleStories()...), draw.Pick(r, s.possibleStories()...)}
 	for _, incident := range p.Incidents {
 		for _, step := range incident.Steps {
 			switch {
@@ -52,16 +53,16 @@ func (p Plan) DrawStory(r *rand.Rand) ([]Step, error) {
 			}
 		}
 	}
-	return pick(r, stories...)(), nil
+	return draw.Pick(r, stories...)(), nil
 }
 
 // traps crash whoever reaches a mark. Most marks are not reached in a given run, so there are many.
 // A common mark springs its trap at once, and a rare one has the rest of the run to do so.
 func (s *scheduler) traps(span time.Duration, marks []string) []Incident {
-	traps := make([]Incident, pick(s.Rand, 0, 5, 10, 20))
+	traps := make([]Incident, draw.Pick(s.Rand, 0, 5, 10, 20))
 	for i := range traps {
 		at := s.within(span * 2 / 3)
-		traps[i] = Incident{At: at, Mark: pick(s.Rand, marks...), Steps: []Step{s.crash([]string{groupTripper})}}
+		traps[i] = Incident{At: at, Mark: draw.Pick(s.Rand, marks...), Steps: []Step{s.crash([]string{groupTripper})}}
 	}
 	return traps
 }
@@ -78,7 +79,7 @@ func (s *scheduler) desertions(span time.Duration) []Incident {
 // drill tells one story again and again, each time on a cluster that has mostly recovered. In a chaos,
 // other faults often stop the traffic that a story needs.
 func (s *scheduler) drill(span time.Duration) []Incident {
-	tell := pick(s.Rand, s.possibleStories()...)
+	tell := draw.Pick(s.Rand, s.possibleStories()...)
 	incidents := make([]Incident, 6+s.IntN(7))
 	slot := span / time.Duration(len(incidents))
 	for i := range incidents {
@@ -98,7 +99,7 @@ func (s *scheduler) chaos(span time.Duration) []Incident {
 		if i > 0 && r.IntN(4) == 0 { // Strikes while the cluster is still dealing with the last.
 			at = incidents[i-1].At + s.brief()
 		}
-		incidents[i] = Incident{At: rounded(at), Steps: pick(r, stories...)()}
+		incidents[i] = Incident{At: rounded(at), Steps: draw.Pick(r, stories...)()}
 	}
 	return incidents
 }
@@ -153,7 +154,7 @@ func (s *scheduler) length() Duration {
 	return s.between(20*time.Millisecond, 3*time.Second)
 }
 
-func (s *scheduler) oneOf(names []string) []string { return []string{pick(s.Rand, names...)} }
+func (s *scheduler) oneOf(names []string) []string { return []string{draw.Pick(s.Rand, names...)} }
 
 func (s *scheduler) someOf(names []string) []string {
 	some := subset(s.Rand, names, 1)
@@ -193,7 +194,7 @@ func (s *scheduler) peers() []string {
 	}
 }
 
-func (s *scheduler) signed(d Duration) Duration { return d * Duration(pick(s.Rand, -1, 1)) }
+func (s *scheduler) signed(d Duration) Duration { return d * Duration(draw.Pick(s.Rand, -1, 1)) }
 
 // step draws a fault of one kind, with a target that can suffer from it.
 func (s *scheduler) step(kind world.FaultKind) Step {

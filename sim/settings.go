@@ -10,6 +10,7 @@ import (
 	"geminga/impl/assert"
 	"geminga/impl/node"
 	"geminga/model"
+	"geminga/sim/draw"
 	"geminga/sim/workload"
 )
 
@@ -101,32 +102,32 @@ func rateKnobs() []knob {
 
 func drawSettings(r *rand.Rand, shape Shape) []string {
 	settings := []string{
-		leaseKey + "=" + pick(r, "1000", "2000", "3000", "6000"),
-		"catchUpReadBytesPerSecond=" + pick(r, "0", "256KiB", "4MiB", "128MiB"),
+		leaseKey + "=" + draw.Pick(r, "1000", "2000", "3000", "6000"),
+		"catchUpReadBytesPerSecond=" + draw.Pick(r, "0", "256KiB", "4MiB", "128MiB"),
 		// Buffers of the default sizes are never filled here, and cost more to clear than to use.
-		"segmentGroupBytes=" + pick(r, "512B", "8KiB", "64KiB", "64KiB"),
-		"segmentReadAheadBytes=" + pick(r, "512B", "4KiB", "16KiB", "32KiB"),
+		"segmentGroupBytes=" + draw.Pick(r, "512B", "8KiB", "64KiB", "64KiB"),
+		"segmentReadAheadBytes=" + draw.Pick(r, "512B", "4KiB", "16KiB", "32KiB"),
 	}
 	for _, k := range upkeepKnobs() {
-		settings = append(settings, k.key+"="+pick(r, strings.Fields(k.values)...))
+		settings = append(settings, k.key+"="+draw.Pick(r, strings.Fields(k.values)...))
 	}
 	if !shape.Standalone && r.IntN(4) == 0 {
-		write, ack, _ := strings.Cut(pick(r, "2/2", "3/3", "2/1", fmt.Sprintf("%d/%d", shape.Bookies, shape.Bookies/2+1)), "/")
+		write, ack, _ := strings.Cut(draw.Pick(r, "2/2", "3/3", "2/1", fmt.Sprintf("%d/%d", shape.Bookies, shape.Bookies/2+1)), "/")
 		settings = append(settings, writeQuorumKey+"="+write, ackQuorumKey+"="+ack)
 	}
 	if r.IntN(5) == 0 { // Less often than the knobs, because the checkers can then demand less.
-		settings = append(settings, pick(r, unackedKeys()...)+"="+pick(r, "3", "20"))
+		settings = append(settings, draw.Pick(r, unackedKeys()...)+"="+draw.Pick(r, "3", "20"))
 	}
-	tinyPercent := pick(r, 10, 50, 50, 70, 90)
+	tinyPercent := draw.Pick(r, 10, 50, 50, 70, 90)
 	for _, k := range knobs() {
 		// The value is always drawn, so that one choice does not shift the next.
-		if value := pick(r, strings.Fields(k.values)...); r.IntN(100) < tinyPercent {
+		if value := draw.Pick(r, strings.Fields(k.values)...); r.IntN(100) < tinyPercent {
 			settings = append(settings, k.key+"="+value)
 		}
 	}
 	if r.IntN(10) == 0 {
-		k := pick(r, rateKnobs()...)
-		settings = append(settings, k.key+"="+pick(r, strings.Fields(k.values)...))
+		k := draw.Pick(r, rateKnobs()...)
+		settings = append(settings, k.key+"="+draw.Pick(r, strings.Fields(k.values)...))
 	}
 	return settings
 }

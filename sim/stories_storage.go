@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"geminga/sim/draw"
 	"geminga/sim/world"
 )
 
@@ -18,7 +19,7 @@ func (s *scheduler) storageIncidents(span time.Duration) (incidents []Incident) 
 	}
 	kinds := subset(s.Rand, s.storageKinds(), 1)
 	for range 2 + s.IntN(7) {
-		incidents = append(incidents, Incident{At: at(), Steps: s.storageStory(pick(s.Rand, kinds...))})
+		incidents = append(incidents, Incident{At: at(), Steps: s.storageStory(draw.Pick(s.Rand, kinds...))})
 	}
 	return incidents
 }
@@ -52,13 +53,13 @@ func (s *scheduler) storageStory(kind world.FaultKind) (steps []Step) {
 	}
 	steps = append(steps, fault)
 	if s.IntN(2) == 0 {
-		steps = append(steps, s.crash(fault.On).after(pick(s.Rand, s.instant(), s.brief()), pick(s.Rand, "", "", s.trigger())))
+		steps = append(steps, s.crash(fault.On).after(draw.Pick(s.Rand, s.instant(), s.brief()), draw.Pick(s.Rand, "", "", s.trigger())))
 	}
 	if s.IntN(2) == 0 {
-		steps = append(steps, s.crash([]string{groupOwner}).after(pick(s.Rand, s.instant(), s.brief()), ""))
+		steps = append(steps, s.crash([]string{groupOwner}).after(draw.Pick(s.Rand, s.instant(), s.brief()), ""))
 	}
 	if (destroysData(kind) || kind == Decommission) && s.IntN(2) == 0 {
-		trouble := s.step(pick(s.Rand, world.Kill, world.Pause, world.Partition))
+		trouble := s.step(draw.Pick(s.Rand, world.Kill, world.Pause, world.Partition))
 		if trouble.On, trouble.For = s.oneOf(s.bookies), s.pastLease(); trouble.Peers != nil {
 			trouble.Peers = s.brokers
 		}
@@ -78,16 +79,16 @@ func (s *scheduler) storageStep(kind world.FaultKind) Step {
 	step := Step{Kind: kind, On: s.oneOf(s.bookies)}
 	switch kind {
 	case world.BitRot:
-		step.Bytes = pick[int64](s.Rand, 1, 1, 8, 512, 4096)
+		step.Bytes = draw.Pick[int64](s.Rand, 1, 1, 8, 512, 4096)
 	case world.ReadError:
-		step.Bytes, step.For = pick[int64](s.Rand, 0, 512), s.length()
+		step.Bytes, step.For = draw.Pick[int64](s.Rand, 0, 512), s.length()
 	case world.MisdirectedWrite, world.NoDescriptors, world.LostFile:
 		step.For = s.length()
 	case world.FailedSync:
-		step.On, step.For = pick(s.Rand, step.On, s.someOf(s.bookies), s.bookies), s.length()
+		step.On, step.For = draw.Pick(s.Rand, step.On, s.someOf(s.bookies), s.bookies), s.length()
 	case world.FullDisk:
-		step.On, step.For = pick(s.Rand, step.On, s.someOf(s.bookies), s.bookies), pick(s.Rand, s.length(), s.pastLease())
-		step.Bytes = pick[int64](s.Rand, 0, 100, 4<<10, 24<<10, 300<<10, 32<<20)
+		step.On, step.For = draw.Pick(s.Rand, step.On, s.someOf(s.bookies), s.bookies), draw.Pick(s.Rand, s.length(), s.pastLease())
+		step.Bytes = draw.Pick[int64](s.Rand, 0, 100, 4<<10, 24<<10, 300<<10, 32<<20)
 	case world.Wipe:
 		step.For = s.length()
 	}

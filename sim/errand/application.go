@@ -9,6 +9,7 @@ import (
 	"geminga/impl/wire"
 	"geminga/impl/wire/pb"
 	"geminga/model"
+	"geminga/sim/draw"
 )
 
 const (
@@ -33,15 +34,15 @@ func (r *runner) application() {
 	p := &program{runner: r, client: r.connect(), prefix: fmt.Sprintf("after-%d", r.written)}
 	defer p.client.Close()
 	p.options = client.ConsumerOptions{
-		Subscription: applicationsSubscription, Type: pick(r, client.Shared, client.KeyShared, client.Failover),
-		ReceiverQueue: pick(r, 2, 100), NackDelay: 100 * time.Millisecond, AckTimeout: time.Second,
+		Subscription: applicationsSubscription, Type: draw.Pick(r.env.Rand, client.Shared, client.KeyShared, client.Failover),
+		ReceiverQueue: draw.Pick(r.env.Rand, 2, 100), NackDelay: 100 * time.Millisecond, AckTimeout: time.Second,
 		InitialPosition: client.Earliest,
 		Interceptors: []client.ConsumerInterceptor{{
 			BeforeReceive: stamped, OnAck: func(client.Message) { p.acks++ },
 		}},
 	}
 	if p.options.Type != client.Failover {
-		p.options.DeadLetter = client.DeadLetter{DeliveriesMax: pick[uint32](r, 1, 2), Topic: r.topic(p.prefix + "-dead").String()}
+		p.options.DeadLetter = client.DeadLetter{DeliveriesMax: draw.Pick[uint32](r.env.Rand, 1, 2), Topic: r.topic(p.prefix + "-dead").String()}
 	}
 	r.createTopic(r.topic(p.prefix+"-0"), 2)
 	p.attach()
@@ -68,9 +69,9 @@ func (p *program) publish(to wire.Topic, partitions int) {
 	r := p.runner
 	options := client.ProducerOptions{
 		Topic: to.String(), InitialSubscription: applicationsSubscription, JavaKeyHash: r.chance(50),
-		BatchMessagesMax: pick(r, 0, 4), BatchDelay: 50 * time.Millisecond, BatchByKey: true, PendingBytesMax: pick(r, 0, 300),
-		SendTimeout: pick(r, 0, 10*time.Millisecond, 500*time.Millisecond),
-		Compression: pick(r, pb.CompressionType_LZ4, pb.CompressionType_ZLIB, pb.CompressionType_ZSTD, pb.CompressionType_SNAPPY),
+		BatchMessagesMax: draw.Pick(r.env.Rand, 0, 4), BatchDelay: 50 * time.Millisecond, BatchByKey: true, PendingBytesMax: draw.Pick(r.env.Rand, 0, 300),
+		SendTimeout: draw.Pick(r.env.Rand, 0, 10*time.Millisecond, 500*time.Millisecond),
+		Compression: draw.Pick(r.env.Rand, pb.CompressionType_LZ4, pb.CompressionType_ZLIB, pb.CompressionType_ZSTD, pb.CompressionType_SNAPPY),
 		Interceptors: []client.ProducerInterceptor{{
 			BeforeSend: func(message client.Outgoing) client.Outgoing { return r.nextLetter().outgoing() },
 			OnOutcome:  func(client.Receipt, error) { p.outcomes++ },
@@ -92,7 +93,7 @@ func (p *program) publish(to wire.Topic, partitions int) {
 		})) {
 			unanswered++
 		}
-		r.Task.Sleep(pick(r, 0, 0, tick))
+		r.Task.Sleep(draw.Pick(r.env.Rand, 0, 0, tick))
 	}
 	r.Failed(producer.Flush(r.Task))
 	r.require(unanswered == 0 && p.outcomes == 0, wrongAnswer, "after a flush %d sends had no outcome, and the interceptor had seen %d too many", unanswered, p.outcomes)

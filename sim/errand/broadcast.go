@@ -6,6 +6,7 @@ import (
 	"geminga/impl/client"
 	"geminga/impl/wire"
 	"geminga/model"
+	"geminga/sim/draw"
 )
 
 // broadcast uses a non-persistent topic. A consumer may miss any entry, but gets none twice or out of
@@ -14,8 +15,8 @@ func (r *runner) broadcast() {
 	name, c := r.topicIn("non-persistent", "news").String(), r.connect()
 	defer c.Close()
 	options := client.ConsumerOptions{
-		Topic: name, Subscription: "listener", Type: pick(r, client.Exclusive, client.Failover, client.Shared, client.KeyShared),
-		ReceiverQueue: pick(r, 1, 100), WaitIfBusy: true,
+		Topic: name, Subscription: "listener", Type: draw.Pick(r.env.Rand, client.Exclusive, client.Failover, client.Shared, client.KeyShared),
+		ReceiverQueue: draw.Pick(r.env.Rand, 1, 100), WaitIfBusy: true,
 	}
 	consumer, producer := r.subscribe(c, client.Sources{}, options), r.router(c, client.ProducerOptions{Topic: name})
 	last, letters := wire.Earliest(), map[wire.MessageID]letter{}
@@ -30,7 +31,7 @@ func (r *runner) broadcast() {
 			r.Task.Sleep(tick)
 			producer = r.router(c, client.ProducerOptions{Topic: name})
 		}
-		r.Task.Sleep(pick(r, 0, time.Millisecond, tick))
+		r.Task.Sleep(draw.Pick(r.env.Rand, 0, time.Millisecond, tick))
 		if r.Doing = "listening to " + name; r.chance(30) {
 			continue
 		}

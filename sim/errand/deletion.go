@@ -8,6 +8,7 @@ import (
 	"geminga/impl/client"
 	"geminga/impl/wire"
 	"geminga/model"
+	"geminga/sim/draw"
 )
 
 // deleter makes a topic, uses it and deletes it, under the same name each time. A late request from a
@@ -20,7 +21,7 @@ type deleter struct {
 func (d *deleter) round() {
 	const subscription = "kept"
 	name, c := d.topic("phoenix"), d.connect()
-	d.createTopic(name, pick(d.runner, 0, 0, 1, 2))
+	d.createTopic(name, draw.Pick(d.runner.env.Rand, 0, 0, 1, 2))
 	producer := d.router(c, client.ProducerOptions{Topic: name.String(), InitialSubscription: subscription})
 	var confirmed []letter
 	for range 1 + d.env.Rand.IntN(5) {

@@ -13,6 +13,7 @@ import (
 	"geminga/impl/policy"
 	"geminga/impl/wire"
 	"geminga/model"
+	"geminga/sim/draw"
 )
 
 const (
@@ -50,13 +51,13 @@ func (r *runner) runFunction() {
 	f := &foreman{runner: r, client: r.connect(), first: r.written}
 	defer f.client.Close()
 	f.prepare()
-	f.workers = make([]*worker, pick(r, 1, 2, 2, 3))
+	f.workers = make([]*worker, draw.Pick(r.env.Rand, 1, 2, 2, 3))
 	for range 14 {
 		f.staff()
 		f.send(1 + r.env.Rand.IntN(6))
 		f.disturb()
 		if !r.Healed() {
-			r.Task.Sleep(pick(r, tick/4, tick, 3*tick, 5*tick))
+			r.Task.Sleep(draw.Pick(r.env.Rand, tick/4, tick, 3*tick, 5*tick))
 		}
 	}
 	f.calm()
@@ -68,13 +69,13 @@ func (f *foreman) prepare() {
 	r, prefix := f.runner, fmt.Sprint("after-", f.written)
 	f.input, f.output = r.topic(prefix+"-in"), r.topic(prefix+"-out")
 	f.dead, f.state = r.topic(prefix+"-in-"+functionName+"-DLQ"), r.topic(prefix+"-in-"+functionName+"-state")
-	f.partitions, f.outPartitions = pick(r, 0, 2), pick(r, 0, 2)
+	f.partitions, f.outPartitions = draw.Pick(r.env.Rand, 0, 2), draw.Pick(r.env.Rand, 0, 2)
 	f.config = function.Config{
 		Name: functionName, Inputs: []string{f.input.String()}, Outputs: []string{f.output.String()}, Guarantee: function.ExactlyOnce,
-		Stateful: true, KeepsKeys: r.chance(50), BatchMessagesMax: pick(r, 1, 3, 0), TxnTimeout: pick(r, 2*time.Second, 0),
+		Stateful: true, KeepsKeys: r.chance(50), BatchMessagesMax: draw.Pick(r.env.Rand, 1, 3, 0), TxnTimeout: draw.Pick(r.env.Rand, 2*time.Second, 0),
 	}
 	if r.chance(20) {
-		f.config.Guarantee = pick(r, function.AtLeastOnce, function.AtMostOnce)
+		f.config.Guarantee = draw.Pick(r.env.Rand, function.AtLeastOnce, function.AtMostOnce)
 		r.require(f.config.Validate() != nil, wrongAnswer, "state was allowed %s", f.config.Guarantee)
 		f.config.Stateful = false
 	}
@@ -108,7 +109,7 @@ func (f *foreman) setPolicies(topic wire.Topic, change func(*policy.Set)) {
 
 func (f *foreman) send(count int) {
 	for range count {
-		err := pick(f.runner, f.senders...).Send(f.nextLetter().outgoing(), nil) // It is resent until it is stored.
+		err := draw.Pick(f.runner.env.Rand, f.senders...).Send(f.nextLetter().outgoing(), nil) // It is resent until it is stored.
 		f.require(err == nil, wrongAnswer, "a letter was not taken: %v", err)
 	}
 }
@@ -116,7 +117,7 @@ func (f *foreman) send(count int) {
 // staff starts an instance wherever one has ended.
 func (f *foreman) staff() {
 	connection := f.clientConfig()
-	connection.OperationTimeout, connection.DiscoveryInterval = pick(f.runner, time.Second, 8*time.Second), 3*time.Second
+	connection.OperationTimeout, connection.DiscoveryInterval = draw.Pick(f.runner.env.Rand, time.Second, 8*time.Second), 3*time.Second
 	for i, old := range f.workers {
 		if old != nil && !old.dead {
 			continue
@@ -137,12 +138,12 @@ func (f *foreman) staff() {
 }
 
 func (f *foreman) disturb() {
-	harm := pick(f.runner, (*worker).die, (*worker).die, f.freeze, f.freeze, f.freeze, (*worker).stop, func(w *worker) { w.sever(70) })
+	harm := draw.Pick(f.runner.env.Rand, (*worker).die, (*worker).die, f.freeze, f.freeze, f.freeze, (*worker).stop, func(w *worker) { w.sever(70) })
 	switch f.Doing = "disturbing the function"; {
 	case f.chance(50):
 		f.ambush = harm
 	case f.chance(40):
-		harm(pick(f.runner, f.workers...))
+		harm(draw.Pick(f.runner.env.Rand, f.workers...))
 	}
 }
 
@@ -169,8 +170,8 @@ func (w *worker) stop() {
 // freeze makes a zombie, if the brokers give up on it meanwhile.
 func (f *foreman) freeze(w *worker) {
 	w.pause()
-	w.sever(pick(f.runner, 0, 60, 100, 100))
-	w.scope.After(pick(f.runner, tick, 5*tick, 15*tick), w.resume)
+	w.sever(draw.Pick(f.runner.env.Rand, 0, 60, 100, 100))
+	w.scope.After(draw.Pick(f.runner.env.Rand, tick, 5*tick, 15*tick), w.resume)
 }
 
 // calm lets the zombies wake, and then sends letters of every key after all that they can have had.
@@ -230,7 +231,7 @@ func (c *clerk) handle(t *env.Task, call *function.Call) error {
 	m := *call.Message
 	l := c.open(m)
 	if c.chance(15) {
-		t.Sleep(pick(c.runner, time.Millisecond, tick))
+		t.Sleep(draw.Pick(c.runner.env.Rand, time.Millisecond, tick))
 	}
 	var count int64
 	var before []byte

@@ -16,6 +16,7 @@ import (
 	"geminga/impl/wire/pb"
 	"geminga/model"
 	"geminga/sim/cast"
+	"geminga/sim/draw"
 )
 
 // inspect is an operator who reads the figures of the workload's topics, and makes some mistakes.
@@ -27,7 +28,7 @@ func (r *runner) inspect() {
 	}
 	for _, planned := range r.site.Topics {
 		if name, err := wire.ParseTopic(planned.Name); err == nil {
-			r.askForStats(pick(r, broker.Members(name, planned.Partitions)...))
+			r.askForStats(draw.Pick(r.env.Rand, broker.Members(name, planned.Partitions)...))
 		}
 	}
 	owner := query(r, "looking a coordinator up", func(t *env.Task, a *broker.Admin) (string, error) {
@@ -39,7 +40,7 @@ func (r *runner) inspect() {
 	r.createTopic(r.topic("plain"), 0)
 	r.createTopic(r.topic("wide"), 2)
 	for range 4 {
-		m := pick(r, r.mistakes()...)
+		m := draw.Pick(r.env.Rand, r.mistakes()...)
 		r.refusedAs(m.kind, m.what, m.call)
 	}
 	policies := query(r, "reading its policies", func(t *env.Task, a *broker.Admin) (broker.Policies, error) {
@@ -145,11 +146,11 @@ func (r *runner) mistakes() []mistake {
 		{broker.ErrNotFound, "a missing tenant", create("nobody/home", broker.NamespaceOptions{})},
 		{broker.ErrInvalid, "too many bundles", create("public/vast", broker.NamespaceOptions{Bundles: meta.BundlesMax + 1})},
 		{broker.ErrWrongKind, "partitions for a plain topic", grow(plain, 2)},
-		{broker.ErrInvalid, "fewer partitions", grow(wide, pick(r, 0, 1))},
+		{broker.ErrInvalid, "fewer partitions", grow(wide, draw.Pick(r.env.Rand, 0, 1))},
 		{broker.ErrNotFound, "the growth of a missing topic", grow(missing, 2)},
 		{broker.ErrInvalid, "a negative TTL", set(policy.Set{TTL: new(-time.Second)})},
 		{broker.ErrInvalid, "a negative limit", set(policy.Set{UnackedPerConsumer: new(int64(-1))})},
-		{broker.ErrInvalid, "a retention of nothing", set(policy.Set{Retention: &policy.Retention{Time: pick[time.Duration](r, -2, 1)}})},
+		{broker.ErrInvalid, "a retention of nothing", set(policy.Set{Retention: &policy.Retention{Time: draw.Pick[time.Duration](r.env.Rand, -2, 1)}})},
 		{broker.ErrInvalid, "a quota with no action", set(policy.Set{BacklogBytes: &policy.Quota[int64]{Limit: 1}})},
 		{broker.ErrInvalid, "a partition on its own", func(t task, a admin) error { return a.CreateTopic(t, wide.WithPartition(5), nil) }},
 		{broker.ErrWrongKind, "a partition's deletion", func(t task, a admin) error { return a.DeleteTopic(t, wide.WithPartition(0), true) }},
@@ -161,7 +162,7 @@ func (r *runner) mistakes() []mistake {
 			return a.ChangeTopicPolicies(t, wide.WithPartition(0), func(*policy.Set) {})
 		}},
 		{broker.ErrWrongKind, "the termination of what cannot end", func(t task, a admin) error {
-			_, err := a.Terminate(t, pick(r, fleeting, wide))
+			_, err := a.Terminate(t, draw.Pick(r.env.Rand, fleeting, wide))
 			return err
 		}},
 		{broker.ErrNotFound, "a missing entry", func(t task, a admin) error {

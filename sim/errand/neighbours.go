@@ -18,6 +18,7 @@ import (
 	"geminga/impl/wire"
 	"geminga/impl/wire/pb"
 	"geminga/model"
+	"geminga/sim/draw"
 )
 
 const (
@@ -120,7 +121,7 @@ func (n *resident) round() {
 	n.read(c, n.write(c))
 	n.checkListings(c)
 	n.checkPolicies()
-	n.callOn(pick(n.runner, n.neighbours...))
+	n.callOn(draw.Pick(n.runner.env.Rand, n.neighbours...))
 }
 
 // write sends a burst, and returns the letters that were confirmed.

@@ -13,6 +13,7 @@ import (
 	"geminga/impl/wire"
 	"geminga/impl/wire/pb"
 	"geminga/model"
+	"geminga/sim/draw"
 )
 
 const (
@@ -30,7 +31,7 @@ type porter struct {
 func (r *runner) guardGate() {
 	p := porter{r, r.topic("gate")}
 	r.createTopic(p.gate, 0)
-	action, onTopic := pick(r, auth.Produce, auth.Consume), r.chance(50)
+	action, onTopic := draw.Pick(r.env.Rand, auth.Produce, auth.Consume), r.chance(50)
 	p.change("granting "+string(action), onTopic, func(g *auth.Grants) { g.Allow(guest, action) })
 	if r.chance(30) {
 		p.outliveToken()

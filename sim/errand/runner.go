@@ -12,6 +12,7 @@ import (
 	"geminga/impl/wire"
 	"geminga/model"
 	"geminga/sim/cast"
+	"geminga/sim/draw"
 )
 
 // runner is one errand under way.
@@ -38,8 +39,6 @@ func (r *runner) require(holds bool, broken model.Guarantee, format string, args
 }
 
 func (r *runner) chance(percent int) bool { return r.env.Rand.IntN(100) < percent }
-
-func pick[T any](r *runner, choices ...T) T { return choices[r.env.Rand.IntN(len(choices))] }
 
 // admin persists with a call, and reports whether it succeeded.
 func (r *runner) admin(doing string, call cast.Call, final ...error) bool {
@@ -97,7 +96,7 @@ func (r *runner) topicIn(scheme, local string) wire.Topic {
 }
 
 func (r *runner) createNamespace() {
-	options := broker.NamespaceOptions{Bundles: pick[uint32](r, 1, 1, 2)}
+	options := broker.NamespaceOptions{Bundles: draw.Pick[uint32](r.env.Rand, 1, 1, 2)}
 	r.admin("creating its namespace", func(t *env.Task, a *broker.Admin) error { return a.CreateNamespace(t, r.namespace, options) }, broker.ErrExists)
 }
 

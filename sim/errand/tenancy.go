@@ -8,6 +8,7 @@ import (
 	"geminga/impl/env"
 	"geminga/impl/meta"
 	"geminga/impl/wire"
+	"geminga/sim/draw"
 )
 
 // keepHouse is the life of a tenant, of a cluster that it names, and of a setting. All have the errand's name.
@@ -80,7 +81,7 @@ func (r *runner) override() {
 	})
 	r.require(applied == value, wrongAnswer, "the broker that took it has %s", applied)
 	r.refusedAs(broker.ErrInvalid, "a bad override", func(t *env.Task, a *broker.Admin) error {
-		return a.SetOverride(t, pick(r, name, "clusterName", "nonsense"), "none")
+		return a.SetOverride(t, draw.Pick(r.env.Rand, name, "clusterName", "nonsense"), "none")
 	})
 	r.admin("removing an override", func(t *env.Task, a *broker.Admin) error { return a.RemoveOverride(t, name) })
 	left := query(r, "reading the overrides", func(t *env.Task, a *broker.Admin) (map[string]string, error) { return a.Overrides(t) })

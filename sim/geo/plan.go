@@ -6,6 +6,7 @@ import (
 	"math/rand/v2"
 	"time"
 
+	"geminga/sim/draw"
 	"geminga/sim/field"
 	"geminga/sim/workload"
 )
@@ -85,7 +86,7 @@ func (p *Plan) Operations() (count int) {
 
 // Draw spreads a plan over the span.
 func Draw(r *rand.Rand, span time.Duration) *Plan {
-	p := &Plan{Others: 1 + r.IntN(2), Partitions: pick(r, 0, 0, 1, 2), Deduplication: r.IntN(2) == 0, Rate: pick(r, 0, 0, 0, 20)}
+	p := &Plan{Others: 1 + r.IntN(2), Partitions: draw.Pick(r, 0, 0, 1, 2), Deduplication: r.IntN(2) == 0, Rate: draw.Pick(r, 0, 0, 0, 20)}
 	within := func(parts int) workload.Millis {
 		return workload.Millis(r.Int64N(span.Milliseconds()/int64(parts) + 1))
 	}
@@ -95,20 +96,20 @@ func Draw(r *rand.Rand, span time.Duration) *Plan {
 	if r.IntN(3) != 0 {
 		p.Absent = new(r.IntN(3))
 	}
-	endings := pick(r, []Ending{NoTransaction}, []Ending{NoTransaction, NoTransaction, Commit, Abort})
+	endings := draw.Pick(r, []Ending{NoTransaction}, []Ending{NoTransaction, NoTransaction, Commit, Abort})
 	for i := range 2 + r.IntN(3) {
 		publisher := Publisher{Cluster: i % (p.Others + 1), Bursts: make([]Burst, 3+r.IntN(5))}
 		for j := range publisher.Bursts {
 			b := &publisher.Bursts[j]
 			*b = Burst{
-				Pause: within(len(publisher.Bursts)), Letters: 1 + r.IntN(12), Gap: pick[workload.Millis](r, 0, 2, 30, 150), Partition: r.IntN(6),
-				Batch: pick(r, 0, 0, 3), Schema: pick(r, 0, 0, 1, 2), Ending: pick(r, endings...),
+				Pause: within(len(publisher.Bursts)), Letters: 1 + r.IntN(12), Gap: draw.Pick[workload.Millis](r, 0, 2, 30, 150), Partition: r.IntN(6),
+				Batch: draw.Pick(r, 0, 0, 3), Schema: draw.Pick(r, 0, 0, 1, 2), Ending: draw.Pick(r, endings...),
 			}
 			if r.IntN(5) == 0 {
 				b.Only = new(r.IntN(3))
 			}
 			if last := j == len(publisher.Bursts)-1; r.IntN(8) == 0 || last && r.IntN(2) == 0 { // Then nothing need load it again.
-				b.Unload = new(pick(r, publisher.Cluster, r.IntN(3)))
+				b.Unload = new(draw.Pick(r, publisher.Cluster, r.IntN(3)))
 			}
 		}
 		p.Publishers = append(p.Publishers, publisher)
@@ -117,10 +118,8 @@ func Draw(r *rand.Rand, span time.Duration) *Plan {
 	for i := range p.Visits {
 		p.Visits[i] = Visit{
 			Pause: within(len(p.Visits)), Length: within(len(p.Visits)), Cluster: r.IntN(3),
-			HolePercent: pick(r, 0, 10, 50), Cumulative: r.IntN(4) == 0, Ending: pick(r, endings...),
+			HolePercent: draw.Pick(r, 0, 10, 50), Cumulative: r.IntN(4) == 0, Ending: draw.Pick(r, endings...),
 		}
 	}
 	return p
 }
-
-func pick[T any](r *rand.Rand, choices ...T) T { return choices[r.IntN(len(choices))] }

@@ -1,5 +1,7 @@
 package workload
 
+import "geminga/sim/draw"
+
 // CarelessBank is the workload that shows what transactions are for. A correct broker fails it.
 const CarelessBank = "bank-without-transactions"
 
@@ -39,13 +41,13 @@ func (g *generator) drawFeatures(name string) {
 		chunks: g.chance(20), delays: g.chance(25), compression: g.chance(20), farClocks: g.chance(20), access: g.chance(12),
 		deduplication: g.chance(35), overtakes: g.chance(40),
 
-		types:      pick(g, all, all, []Sharing{Exclusive}, []Sharing{pick(g, all...)}),
+		types:      draw.Pick(g.rand, all, all, []Sharing{Exclusive}, []Sharing{draw.Pick(g.rand, all...)}),
 		cumulative: g.chance(60), individual: g.chance(75), holes: g.chance(70), redelivery: g.chance(50),
 		nacks: g.chance(35), ackTimeouts: g.chance(25), priorities: g.chance(40), heldKeys: g.chance(50),
 		rivals: g.chance(50), lateSubscriptions: g.chance(60), stalls: g.chance(40), vanishes: g.chance(50),
 		readers: g.chance(30), nonDurable: g.chance(15), seeks: g.chance(20), unsubscribes: g.chance(15),
-		auditPercent:    pick(g, 0, 40, 40, 100),
-		receiptPercents: pick(g, []int{100}, []int{0, 30, 100}, []int{0, 30, 100}, []int{0, 0, 10}),
+		auditPercent:    draw.Pick(g.rand, 0, 40, 40, 100),
+		receiptPercents: draw.Pick(g.rand, []int{100}, []int{0, 30, 100}, []int{0, 30, 100}, []int{0, 0, 10}),
 
 		ttl: g.chance(10), retention: g.chance(25), quotas: g.chance(10), unackedLimits: g.chance(25),
 		partitions: g.chance(20), unloads: g.chance(55), policyChanges: g.chance(30), terminations: g.chance(6),

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"geminga/impl/policy"
+	"geminga/sim/draw"
 )
 
 const year Millis = 365 * 24 * 3_600_000
@@ -35,13 +36,13 @@ func generate(name string, r *rand.Rand, stretchMax Millis) (Plan, error) {
 	}
 	g := &generator{rand: r}
 	g.drawFeatures(name)
-	g.stretch = min(pick[Millis](g, 1, 1, 1, 1, 1, 1, 4, 20), stretchMax)
+	g.stretch = min(draw.Pick[Millis](g.rand, 1, 1, 1, 1, 1, 1, 4, 20), stretchMax)
 	g.length = g.wait(20_000, 36_000)
 	for range g.between(2, 5) {
-		g.plan.Clients = append(g.plan.Clients, Client{Patience: pick[Millis](g, 1000, 2000, 2000, 6000)})
+		g.plan.Clients = append(g.plan.Clients, Client{Patience: draw.Pick[Millis](g.rand, 1000, 2000, 2000, 6000)})
 	}
 	if g.farClocks {
-		g.client().ClockOffset = pick(g, year, year, -year, 30_000, -5000)
+		g.client().ClockOffset = draw.Pick(g.rand, year, year, -year, 30_000, -5000)
 	}
 	switch name {
 	case "txn":
@@ -84,21 +85,21 @@ func (g *generator) addTopic(index, entries int) (partitions []string) {
 
 func (g *generator) policy() (p Policy) {
 	if g.ttl && g.chance(80) {
-		p.TTL = pick[Millis](g, 1000, 2000, 5000, 10_000)
+		p.TTL = draw.Pick[Millis](g.rand, 1000, 2000, 5000, 10_000)
 	}
 	if g.retention && g.chance(80) {
-		p.RetainFor, p.RetainBytes = pick[Millis](g, policy.Unlimited, policy.Unlimited, 2000, 8000), pick[int64](g, 0, 0, 0, 4<<10)
+		p.RetainFor, p.RetainBytes = draw.Pick[Millis](g.rand, policy.Unlimited, policy.Unlimited, 2000, 8000), draw.Pick[int64](g.rand, 0, 0, 0, 4<<10)
 	}
 	if g.quotas && g.chance(70) {
-		p.QuotaAction = pick(g, policy.EvictTheBacklog, policy.EvictTheBacklog, policy.HoldProducers, policy.FailProducers)
+		p.QuotaAction = draw.Pick(g.rand, policy.EvictTheBacklog, policy.EvictTheBacklog, policy.HoldProducers, policy.FailProducers)
 		if g.chance(50) {
-			p.QuotaBytes = pick[int64](g, 2<<10, 8<<10, 24<<10)
+			p.QuotaBytes = draw.Pick[int64](g.rand, 2<<10, 8<<10, 24<<10)
 		} else {
-			p.QuotaAge = pick[Millis](g, 2000, 6000)
+			p.QuotaAge = draw.Pick[Millis](g.rand, 2000, 6000)
 		}
 	}
 	if g.unackedLimits && g.chance(70) {
-		p.UnackedPerConsumer, p.UnackedPerSubscription = pick[int64](g, 0, 2, 10, 40), pick[int64](g, 0, 0, 5, 60)
+		p.UnackedPerConsumer, p.UnackedPerSubscription = draw.Pick[int64](g.rand, 0, 2, 10, 40), draw.Pick[int64](g.rand, 0, 0, 5, 60)
 	}
 	return p
 }
@@ -147,7 +148,7 @@ func (g *generator) addProducers(topic string, entries int) {
 	for range producers {
 		p := g.burstyProducer(topic, quiet, entries/producers, contested)
 		if contested {
-			p.Access = pick(g, Together, Alone, Waits, Waits, Fences)
+			p.Access = draw.Pick(g.rand, Together, Alone, Waits, Waits, Fences)
 		}
 		g.addProducer(p)
 	}
@@ -157,21 +158,21 @@ func (g *generator) addProducers(topic string, entries int) {
 }
 
 func (g *generator) addProducer(p Producer) {
-	p.Keys, p.OrderingKeys, p.Overtakes = pick(g, 0, 3, 8, 8, 40), g.chance(15), g.overtakes && g.chance(70)
+	p.Keys, p.OrderingKeys, p.Overtakes = draw.Pick(g.rand, 0, 3, 8, 8, 40), g.chance(15), g.overtakes && g.chance(70)
 	p.Compresses = g.compression && g.chance(60)
 	if g.deduplication && p.Access == Together {
-		p.Numbering = pick(g, Afresh, Continues, Replays, Replays)
+		p.Numbering = draw.Pick(g.rand, Afresh, Continues, Replays, Replays)
 	}
 	c := g.client()
 	c.Producers = append(c.Producers, p)
 }
 
 func (g *generator) burstyProducer(topic string, quiet Millis, entries int, takesTurns bool) Producer {
-	p := Producer{Topic: topic, Window: pick(g, 2, 8, 32, 200)}
+	p := Producer{Topic: topic, Window: draw.Pick(g.rand, 2, 8, 32, 200)}
 	if g.chunks && g.chance(50) {
-		p.ChunkBytes, entries = pick(g, 200, 400), entries/2
+		p.ChunkBytes, entries = draw.Pick(g.rand, 200, 400), entries/2
 	} else if g.batches && g.chance(60) {
-		p.BatchMax, p.BatchDelay = pick(g, 1, 2, 3, 8), pick[Millis](g, 1, 5, 20)
+		p.BatchMax, p.BatchDelay = draw.Pick(g.rand, 1, 2, 3, 8), draw.Pick[Millis](g.rand, 1, 5, 20)
 		p.Window *= p.BatchMax
 	}
 	bursts := g.between(8, 30)
@@ -189,15 +190,15 @@ func (g *generator) burstyProducer(topic string, quiet Millis, entries int, take
 }
 
 func (g *generator) burst(p Producer, entries int, slot Millis) Burst {
-	b := Burst{Messages: entries, BytesMax: pick(g, 0, 24, 24, 100)}
+	b := Burst{Messages: entries, BytesMax: draw.Pick(g.rand, 0, 24, 24, 100)}
 	if p.ChunkBytes > 0 {
 		b.BytesMax = 3 * p.ChunkBytes
 	} else if g.large && g.chance(15) {
-		b.BytesMax = pick(g, 1<<10, 6<<10)
+		b.BytesMax = draw.Pick(g.rand, 1<<10, 6<<10)
 	}
 	switch {
 	case g.delays && g.chance(35):
-		b.DelayMax = pick[Millis](g, 50, 1000, 4000, 12_000)
+		b.DelayMax = draw.Pick[Millis](g.rand, 50, 1000, 4000, 12_000)
 	case !g.sleepy && g.chance(50):
 		b.Gap = g.millis(0, slot/Millis(b.Messages))
 	default:
@@ -226,5 +227,3 @@ func (g *generator) millis(least, most Millis) Millis {
 }
 
 func (g *generator) wait(least, most Millis) Millis { return g.stretch * g.millis(least, most) }
-
-func pick[T any](g *generator, choices ...T) T { return choices[g.rand.IntN(len(choices))] }

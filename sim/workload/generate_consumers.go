@@ -1,12 +1,16 @@
 package workload
 
-import "fmt"
+import (
+	"fmt"
+
+	"geminga/sim/draw"
+)
 
 func (g *generator) addConsumers(partition string, oneOfMany bool) {
 	if g.chance(g.auditPercent) {
 		g.plan.Subscriptions = append(g.plan.Subscriptions, Subscription{Topic: partition, Name: "audit"})
 	}
-	count := pick(g, 1, 1, 2, 2, 3)
+	count := draw.Pick(g.rand, 1, 1, 2, 2, 3)
 	if oneOfMany || g.sleepy {
 		count = 1
 	}
@@ -26,7 +30,7 @@ func (g *generator) addConsumers(partition string, oneOfMany bool) {
 }
 
 func (g *generator) subscription(partition, name string) Subscription {
-	s := Subscription{Topic: partition, Name: name, Type: pick(g, g.types...)}
+	s := Subscription{Topic: partition, Name: name, Type: draw.Pick(g.rand, g.types...)}
 	s.OutOfOrder = s.Type.byKey() && g.chance(15)
 	return s
 }
@@ -45,13 +49,13 @@ func (g *generator) addSubscription(s Subscription, late bool) {
 	}
 	keepers, seeks := 1, g.seeks && g.chance(75)
 	if s.Type != Exclusive {
-		keepers = pick(g, 1, 2, 2, 3)
+		keepers = draw.Pick(g.rand, 1, 2, 2, 3)
 	}
 	for i := range keepers {
 		g.addConsumer(Consumer{
 			Subscription: s, Drains: true, Lags: s.Type == Exclusive && g.stalls && g.chance(30),
 			HoldsKey: i == 0 && s.Type.byKey() && g.heldKeys,
-			Visits:   g.visits(from, pick[Millis](g, 1500, 5000, 20_000), pick[Millis](g, 20, 300, 2500), seeks && i == 0),
+			Visits:   g.visits(from, draw.Pick[Millis](g.rand, 1500, 5000, 20_000), draw.Pick[Millis](g.rand, 20, 300, 2500), seeks && i == 0),
 		})
 	}
 	if g.rivals && g.chance(60) {
@@ -61,7 +65,7 @@ func (g *generator) addSubscription(s Subscription, late bool) {
 
 func (g *generator) addReader(partition string) {
 	reader := Reader{Topic: partition}
-	for i, v := range g.visits(0, pick[Millis](g, 3000, 20_000), 2000, g.seeks) {
+	for i, v := range g.visits(0, draw.Pick[Millis](g.rand, 3000, 20_000), 2000, g.seeks) {
 		earliest := v.Earliest && (i == 0 || g.chance(10))
 		reader.Visits = append(reader.Visits, Visit{Pause: v.Pause, Length: v.Length, Earliest: earliest, Queue: v.Queue, SeekEvery: v.SeekEvery})
 	}
@@ -88,12 +92,12 @@ func (g *generator) visits(from, lengthMax, pauseMax Millis, seeks bool) []Visit
 
 func (g *generator) visit(length Millis) Visit {
 	v := Visit{
-		Length: length, Earliest: g.chance(50), Queue: pick(g, 1, 3, 20, 100, 1000), AskLastEvery: g.stretch * pick[Millis](g, 0, 0, 300, 700, 2000),
+		Length: length, Earliest: g.chance(50), Queue: draw.Pick(g.rand, 1, 3, 20, 100, 1000), AskLastEvery: g.stretch * draw.Pick[Millis](g.rand, 0, 0, 300, 700, 2000),
 		HalfTheKeys: g.chance(15), Vanish: g.vanishes && g.chance(30), Unsubscribe: g.unsubscribes && g.chance(12),
 	}
 	g.chooseAcks(&v)
 	if g.priorities {
-		v.Priority = pick[int32](g, 0, 0, 1, 2)
+		v.Priority = draw.Pick[int32](g.rand, 0, 0, 1, 2)
 	}
 	if g.redelivery && g.chance(40) {
 		v.RedeliverEvery = g.wait(400, 4000)
@@ -105,17 +109,17 @@ func (g *generator) visit(length Millis) Visit {
 }
 
 func (g *generator) chooseAcks(v *Visit) {
-	v.ReceiptPercent, v.BatchIndexAcks, v.AckGroupDelay = pick(g, g.receiptPercents...), g.chance(50), pick[Millis](g, 0, 0, 0, 5, 100)
+	v.ReceiptPercent, v.BatchIndexAcks, v.AckGroupDelay = draw.Pick(g.rand, g.receiptPercents...), g.chance(50), draw.Pick[Millis](g.rand, 0, 0, 0, 5, 100)
 	if g.cumulative && (!g.individual || g.chance(40)) {
-		v.AckThroughEvery = pick(g, 1, 2, 5, 12, 40)
+		v.AckThroughEvery = draw.Pick(g.rand, 1, 2, 5, 12, 40)
 	}
 	if g.holes {
-		v.HolePercent = pick(g, 0, 2, 10, 50)
+		v.HolePercent = draw.Pick(g.rand, 0, 2, 10, 50)
 	}
 	if g.nacks {
-		v.NackPercent = pick(g, 0, 3, 15)
+		v.NackPercent = draw.Pick(g.rand, 0, 3, 15)
 	}
 	if g.ackTimeouts && g.chance(50) {
-		v.AckTimeout = pick[Millis](g, 500, 2000)
+		v.AckTimeout = draw.Pick[Millis](g.rand, 500, 2000)
 	}
 }

@@ -3,11 +3,13 @@ package workload
 import (
 	"fmt"
 	"slices"
+
+	"geminga/sim/draw"
 )
 
 func (g *generator) addBank(careless bool) {
 	requests := Subscription{Topic: "persistent://public/default/requests", Name: "tellers"}
-	requests.Type = pick(g, Shared, Shared, Shared, KeyShared, Failover, Failover, Exclusive)
+	requests.Type = draw.Pick(g.rand, Shared, Shared, Shared, KeyShared, Failover, Failover, Exclusive)
 	g.plan.Bank = Bank{
 		Requests: requests, Books: "persistent://public/default/books", Partitions: g.between(1, 3),
 		Cumulative: requests.Type.oneAtATime() && g.chance(60), WithoutTransactions: careless,
@@ -24,8 +26,8 @@ func (g *generator) addBank(careless bool) {
 	for range g.between(2, 4) {
 		c := g.client()
 		c.Tellers = append(c.Tellers, Teller{
-			Queue: pick(g, 1, 3, 20), Transfers: pick(g, 1, 2, 5), BatchMax: pick(g, 0, 0, 4), ThinkMax: pick[Millis](g, 5, 100, 400),
-			AcksFirst: g.chance(50), Timeout: pick[Millis](g, 500, 1500, 4000), MistakePercent: pick(g, 0, 10, 25),
+			Queue: draw.Pick(g.rand, 1, 3, 20), Transfers: draw.Pick(g.rand, 1, 2, 5), BatchMax: draw.Pick(g.rand, 0, 0, 4), ThinkMax: draw.Pick[Millis](g.rand, 5, 100, 400),
+			AcksFirst: g.chance(50), Timeout: draw.Pick[Millis](g.rand, 500, 1500, 4000), MistakePercent: draw.Pick(g.rand, 0, 10, 25),
 		})
 	}
 	for _, partition := range g.plan.Bank.books() {
@@ -49,10 +51,10 @@ func (g *generator) addTransactions() {
 	}
 	transactors, transactions := g.between(2, 4), g.between(50, 80)
 	for range transactors {
-		t := Transactor{Queue: pick(g, 3, 20, 100)}
+		t := Transactor{Queue: draw.Pick(g.rand, 3, 20, 100)}
 		for range g.between(1, 3) {
 			// The first is the likeliest, so that transactors meet on it.
-			if input := pick(g, inputs[0], pick(g, inputs...), pick(g, inputs...)); !slices.Contains(t.Inputs, input) {
+			if input := draw.Pick(g.rand, inputs[0], draw.Pick(g.rand, inputs...), draw.Pick(g.rand, inputs...)); !slices.Contains(t.Inputs, input) {
 				t.Inputs = append(t.Inputs, input)
 			}
 		}
@@ -79,7 +81,7 @@ func (g *generator) addInputs(partition string) (inputs []Subscription) {
 	if g.readers && g.chance(50) {
 		g.addReader(partition)
 	}
-	for i := range pick(g, 1, 1, 2) {
+	for i := range draw.Pick(g.rand, 1, 1, 2) {
 		s := g.subscription(partition, fmt.Sprintf("work-%d", i))
 		inputs, g.plan.Subscriptions = append(inputs, s), append(g.plan.Subscriptions, s)
 		last := g.visit(g.length / 10) // It leaves the messages to the transactors until then.
@@ -93,11 +95,11 @@ func (g *generator) addInputs(partition string) (inputs []Subscription) {
 }
 
 func (g *generator) output() Producer {
-	p := Producer{Topic: pick(g, g.plan.Topics...).Name, Keys: pick(g, 0, 3, 8, 40), Overtakes: g.overtakes && g.chance(70)}
+	p := Producer{Topic: draw.Pick(g.rand, g.plan.Topics...).Name, Keys: draw.Pick(g.rand, 0, 3, 8, 40), Overtakes: g.overtakes && g.chance(70)}
 	if g.chunks && g.chance(50) {
 		p.ChunkBytes = 200
 	} else if g.batches && g.chance(60) {
-		p.BatchMax, p.BatchDelay = pick(g, 2, 3, 8), pick[Millis](g, 1, 5)
+		p.BatchMax, p.BatchDelay = draw.Pick(g.rand, 2, 3, 8), draw.Pick[Millis](g.rand, 1, 5)
 	}
 	return p
 }
@@ -113,8 +115,8 @@ func (g *generator) habits() habits {
 	h := habits{
 		moves:           []Move{Sends, Sends, Sends, Sends, Sends, Acks, Acks, Acks, Acks, Acks, SendsPlainly, Awaits},
 		afterthoughts:   []Move{Sends, Sends, Sends, Acks, Acks, CommitsAgain, AbortsAgain, AsksOutcome},
-		endings:         pick(g, []Ending{Commits, Aborts}, []Ending{Commits, Commits, Commits, Commits, Aborts, Aborts, Abandons}),
-		carelessPercent: pick(g, 0, 25, 25, 60),
+		endings:         draw.Pick(g.rand, []Ending{Commits, Aborts}, []Ending{Commits, Commits, Commits, Commits, Aborts, Aborts, Abandons}),
+		carelessPercent: draw.Pick(g.rand, 0, 25, 25, 60),
 	}
 	if g.cumulative && g.chance(60) {
 		h.moves = append(h.moves, AcksThrough, AcksThrough)
@@ -127,8 +129,8 @@ func (g *generator) habits() habits {
 
 func (g *generator) transaction(h habits, slot Millis) Transaction {
 	t := Transaction{
-		Timeout: pick[Millis](g, 30, 400, 1500, 1500, 4000, 4000, 8000), Ending: pick(g, h.endings...),
-		Moves: g.moves(h.moves, 1, 9), Hold: pick(g, 0, g.millis(0, slot/8), g.millis(0, slot)),
+		Timeout: draw.Pick[Millis](g.rand, 30, 400, 1500, 1500, 4000, 4000, 8000), Ending: draw.Pick(g.rand, h.endings...),
+		Moves: g.moves(h.moves, 1, 9), Hold: draw.Pick(g.rand, 0, g.millis(0, slot/8), g.millis(0, slot)),
 	}
 	t.Pause = g.millis((slot-t.Hold)/2, (slot-t.Hold)*5/4)
 	if g.seeks && g.chance(8) {
@@ -142,14 +144,14 @@ func (g *generator) transaction(h habits, slot Millis) Transaction {
 		t.Unchecked = g.chance(40)
 	}
 	if g.delays && g.chance(35) {
-		t.DelayMax = pick[Millis](g, 50, 1000, 4000)
+		t.DelayMax = draw.Pick[Millis](g.rand, 50, 1000, 4000)
 	}
 	return t
 }
 
 func (g *generator) moves(choices []Move, least, most int) (moves []Move) {
 	for range g.between(least, most) {
-		moves = append(moves, pick(g, choices...))
+		moves = append(moves, draw.Pick(g.rand, choices...))
 	}
 	return moves
 }
