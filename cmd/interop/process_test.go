@@ -92,8 +92,7 @@ func (s *server) url() string { return "pulsar://" + s.address }
 
 func (s *server) start() {
 	s.t.Helper()
-	command := exec.Command(binary, slices.Concat(
-		[]string{"standalone", "--data-dir", s.dataDir, "--listen", s.address, "--http-listen", anyPort}, s.flags)...)
+	command := exec.Command(binary, slices.Concat(cluster.StandaloneArgs(s.dataDir, s.address, anyPort), s.flags)...)
 	log, exited := new(syncBuffer), make(chan struct{})
 	command.Stderr = log
 	require.NoError(s.t, command.Start())

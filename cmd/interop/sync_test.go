@@ -20,6 +20,8 @@ import (
 	"github.com/apache/pulsar-client-go/pulsar"
 	pulsarlog "github.com/apache/pulsar-client-go/pulsar/log"
 	"github.com/stretchr/testify/require"
+
+	"geminga/cmd/interop/cluster"
 )
 
 // A kill -9 keeps the page cache, so only the system calls can show that a receipt waits for the disk.
@@ -48,7 +50,7 @@ func startTracedServer(t *testing.T, flags ...string) *tracedServer {
 		t: t, dataDir: filepath.Join(directory, "data"), tracePath: filepath.Join(directory, "trace"), log: new(syncBuffer), ended: make(chan struct{}),
 	}
 	command := exec.Command("sh", slices.Concat(
-		[]string{"-c", traceLater, "sh", s.tracePath, binary, "standalone", "--data-dir", s.dataDir, "--listen", anyPort, "--http-listen", anyPort}, flags)...)
+		[]string{"-c", traceLater, "sh", s.tracePath, binary}, cluster.StandaloneArgs(s.dataDir, anyPort, anyPort), flags)...)
 	command.Stderr, command.SysProcAttr = s.log, &syscall.SysProcAttr{Setpgid: true}
 	s.options, err = command.StdinPipe()
 	require.NoError(t, err)

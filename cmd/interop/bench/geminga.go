@@ -52,7 +52,7 @@ func startGeminga(ctx context.Context, s *server) error {
 	if err != nil {
 		return err
 	}
-	args := []string{"standalone", "--data-dir", s.dir, "--listen", address(ports[0]), "--http-listen", address(ports[1])}
+	args := cluster.StandaloneArgs(s.dir, address(ports[0]), address(ports[1]))
 	p, err := s.launch(geminga, ports[0], s.path, append(args, s.gemingaArgs()...)...)
 	if err != nil {
 		return err

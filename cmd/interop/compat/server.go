@@ -15,10 +15,7 @@ const serverPatience = 30 * time.Second
 // startServer returns once a fresh standalone is ready. Its data and its log go into dir.
 func startServer(ctx context.Context, binary, dir string, settings []string, onCrash func(error)) (*cluster.Process, error) {
 	s := &cluster.Process{Name: "the server", DataDir: filepath.Join(dir, "data"), LogPath: filepath.Join(dir, "server.log"), Program: binary, OnCrash: onCrash}
-	s.Args = []string{"standalone", "--data-dir", s.DataDir, "--listen", brokerAddress.String(), "--http-listen", httpAddress.String()}
-	for _, setting := range settings {
-		s.Args = append(s.Args, "--set", setting)
-	}
+	s.Args = cluster.StandaloneArgs(s.DataDir, brokerAddress.String(), httpAddress.String(), settings...)
 	ctx, cancel := context.WithTimeout(ctx, serverPatience)
 	defer cancel()
 	if err := s.Start(ctx); err != nil {

@@ -61,7 +61,7 @@ func runTests(m *testing.M, dir string) error {
 	}
 	broker = &cluster.Process{
 		Name: "broker", Address: "127.0.0.1:" + ports[0], HTTPURL: "http://127.0.0.1:" + ports[1], LogPath: filepath.Join(dir, "broker.log"), Program: geminga,
-		Args: []string{"standalone", "--data-dir", filepath.Join(dir, "broker"), "--listen", "127.0.0.1:" + ports[0], "--http-listen", "127.0.0.1:" + ports[1]},
+		Args: cluster.StandaloneArgs(filepath.Join(dir, "broker"), "127.0.0.1:"+ports[0], "127.0.0.1:"+ports[1]),
 	}
 	defer broker.Kill()
 	if err := broker.Start(context.Background()); err != nil {

@@ -116,10 +116,7 @@ func (s *Stage) Standalone(name string, settings ...string) *Broker {
 	ports, err := cluster.FreePorts(2)
 	require.NoError(s, err)
 	address, httpAddress, data := "127.0.0.1:"+ports[0], "127.0.0.1:"+ports[1], filepath.Join(s.Dir, name)
-	p := s.Geminga(name, "standalone", "--data-dir", data, "--listen", address, "--http-listen", httpAddress)
-	for _, setting := range settings {
-		p.Args = append(p.Args, "--set", setting)
-	}
+	p := s.Geminga(name, cluster.StandaloneArgs(data, address, httpAddress, settings...)...)
 	p.Address, p.HTTPURL, p.DataDir = address, "http://"+httpAddress, data
 	require.NoError(s, p.Start(s.Ctx))
 	b := &Broker{Process: p, URL: "pulsar://" + address, stage: s}
