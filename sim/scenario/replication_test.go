@@ -262,13 +262,13 @@ func TestAnAckThatAHurriedUnloadDropsHasNotBeenTold(t *testing.T) {
 	east.admin(func(t *env.Task, a *broker.Admin) error { return a.SetReplicated(t, east.parsed(), "billing", true) })
 	east.publish("a", "b")
 	c.receive(2)
-	c.ack("a")
 	east.Advance(5 * time.Second)
+	c.ack("a") // It is told at once, and the next must wait for its turn.
 	c.ackUnconfirmed("b")
 	require.Zero(t, east.stats().Subscriptions[0].BacklogEntries, "the statistics count an ack that is not yet synced")
 	east.unload()
 	require.Equal(t, []string{"b"}, east.consumer(exclusive).drain())
-	require.Equal(t, []string{"b"}, west.consumer(exclusive).drain())
+	require.Equal(t, []string{"b"}, west.Subscribe(west.topic, "billing").Drain())
 }
 
 func holdAbove(bytes int64) func(*policy.Set) {
