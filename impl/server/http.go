@@ -116,7 +116,7 @@ func startShell(address string, source *certs.Source, config Config, routes http
 	}
 	connections := &httpConnections{most: config.httpConnectionsMax, open: map[net.Conn]*list.Element{}}
 	s := &shell{listener: listener, ended: make(chan struct{}), server: &http.Server{
-		Handler:           withoutDotSegments(routes),
+		Handler:           withCleanPaths(routes),
 		ConnState:         connections.onState,
 		ReadHeaderTimeout: httpHeaderTimeout,
 		ReadTimeout:       httpExchangeTimeout,

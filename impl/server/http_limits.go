@@ -4,6 +4,7 @@ import (
 	"container/list"
 	"net"
 	"net/http"
+	"slices"
 	"strings"
 	"sync"
 
@@ -44,14 +45,14 @@ func (h *httpConnections) onState(conn net.Conn, state http.ConnState) {
 	}
 }
 
-// withoutDotSegments refuses what the router would redirect: DELETE TOPIC/subscription/.. to DELETE TOPIC.
-func withoutDotSegments(routes http.Handler) http.Handler {
+// withCleanPaths refuses what the router would redirect to another object: DELETE TOPIC/subscription/.. to
+// DELETE TOPIC, or NAMESPACE//clearBacklog to that of every bundle. Slashes in front change no meaning.
+func withCleanPaths(routes http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
-		for segment := range strings.SplitSeq(request.URL.EscapedPath(), "/") {
-			if wire.IsDotSegment(segment) {
-				http.Error(w, "no part of a path may be . or ..", http.StatusBadRequest)
-				return
-			}
+		path := strings.TrimLeft(request.URL.EscapedPath(), "/")
+		if strings.Contains(path, "//") || slices.ContainsFunc(strings.Split(path, "/"), wire.IsDotSegment) {
+			http.Error(w, "no part of a path may be empty, . or ..", http.StatusBadRequest)
+			return
 		}
 		routes.ServeHTTP(w, request)
 	})

@@ -143,6 +143,8 @@ func TestNamesThatWouldLeaveTheirPlaceAreRefused(t *testing.T) {
 	expectAll(t, s, append(steps,
 		expectation{"PUT T/default/t/subscription/%2E%2E", 412, "cannot be named"},
 		expectation{"DELETE T/default/t/subscription/..", 400, ". or .."},
+		expectation{"POST N/default//clearBacklog", 400, "empty"},
+		expectation{"DELETE T/default//t", 400, "empty"},
 		expectation{"GET N/default/topics", 200, `["persistent://public/default/t"]`},
 		expectation{"GET tenants", 200, `["public","pulsar"]`}))
 }
