@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"geminga/impl/auth"
 	"geminga/impl/env"
 	"geminga/impl/meta"
 	"geminga/impl/wire"
@@ -77,8 +78,10 @@ func (b *Broker) planTenant(t *env.Task, stored env.KeyValue, tenant meta.Tenant
 	if err := meta.CheckVersion(stored); err != nil {
 		return env.Txn{}, err
 	}
-	if slices.Contains(tenant.AdminRoles, "") {
-		return env.Txn{}, refusef(ErrInvalid, "an admin role must not be empty")
+	for _, role := range tenant.AdminRoles {
+		if err := auth.Role(role).Validate(); err != nil {
+			return env.Txn{}, refusef(ErrInvalid, "admin role %.300q: %v", role, err)
+		}
 	}
 	tenant.AdminRoles = slices.Compact(slices.Sorted(slices.Values(tenant.AdminRoles)))
 	tenant.AllowedClusters = slices.Compact(slices.Sorted(slices.Values(tenant.AllowedClusters)))
