@@ -64,6 +64,18 @@ func batchFrame(t *testing.T, metadata wire.Metadata, body []byte) []byte {
 	return append(send.AppendHeader(nil, len(payload)), payload...)
 }
 
+func TestASubscriptionsPropertiesAreLimitedAsStored(t *testing.T) {
+	const escapes = (128<<10 - len(`{"k":""}`)) / len(`\u0000`)
+	r := newCluster(t, sim.Options{}).Connect(one)
+	command := subscribe("t", 1)
+	command.SubscriptionProperties = []*pb.KeyValue{{Key: new("k"), Value: new(strings.Repeat("\x00", escapes+1))}}
+	r.Send(command)
+	require.Equal(t, pb.ServerError_NotAllowedError, refusalOf(r))
+	command.SubscriptionProperties[0].Value = new(strings.Repeat("\x00", escapes))
+	r.Send(command)
+	r.Expect(pb.BaseCommand_SUCCESS)
+}
+
 func TestTheEdgesOfAFrame(t *testing.T) {
 	c := newCluster(t, sim.Options{Settings: []string{"maxMessageSize=100KiB"}})
 	const handshake, frame, sizeField = 64 << 10, 110 << 10, 4

@@ -56,6 +56,7 @@ func TestTheEdgesOfAnHTTPRequest(t *testing.T) {
 		return `{"type":"AVRO","schema":"\"int\"` + strings.Repeat(" ", bytes-5) + `"}`
 	}
 	const schemas, fill = "POST schemas/public/default/t/schema ", 128<<10 - 2*60_000 - len(`v1 {"a":"","b":"","c":""}`)
+	const escapes = (128<<10 - len(`{"a":""}`)) / len(`\u003c`)
 	expectAll(t, s, []expectation{
 		{"PUT T/default/t " + padded("{}", 64<<10+1), 413, "65536"},
 		{"PUT T/default/t " + padded("{}", 64<<10), 204, ""},
@@ -69,6 +70,15 @@ func TestTheEdgesOfAnHTTPRequest(t *testing.T) {
 		{"PUT T/default/t/properties " + property("c", "x", fill), 204, ""},
 		{"PUT T/default/escaped " + property("a", "<", 60_000), 412, "131072"},
 
+		{`PUT T/default/t/subscription/s {"properties":` + property("a", "<", escapes+1) + "}", 412, "131072"},
+		{"GET T/default/t/subscriptions", 200, "[]"},
+		{`PUT T/default/t/subscription/s {"properties":` + property("a", "<", escapes) + "}", 204, ""},
+		{"PUT T/default/t/subscription/s/properties " + property("b", "<", escapes+1), 412, "131072"},
+		{"GET T/default/t/subscription/s/properties", 200, `{"a":"\u003c`},
+
+		{`PUT tenants/r {"adminRoles":["a\nb"]}`, 412, "control character"},
+		{`PUT tenants/r {"adminRoles":["` + strings.Repeat("r", 513) + `"]}`, 412, "512"},
+		{`PUT tenants/r {"adminRoles":["` + strings.Repeat("r", 512) + `"]}`, 204, ""},
 		{"PUT T/default/" + strings.Repeat("t", 1025), 412, "1024"},
 		{"PUT tenants/" + strings.Repeat("t", 256), 412, "255"},
 		{"PUT T/default/p/partitions 65537", 412, "65536"},
@@ -141,4 +151,17 @@ func TestHangingUpDoesNotGetManyBatchesExpandedInOneTurn(t *testing.T) {
 	last := again.await(1)[0].ProducerSuccess.GetLastSequenceId()
 	require.GreaterOrEqual(t, last, int64(0))
 	require.Less(t, last, int64(batches-1))
+}
+
+func TestThePropertiesOfAPartitionedSubscriptionAreThoseOfAllItsPartitions(t *testing.T) {
+	expectAll(t, mustStart(t, testConfig(t)), []expectation{
+		{"PUT T/default/p/partitions 3", 204, ""},
+		{"PUT T/default/p/subscription/s", 204, ""},
+		{"GET T/default/p/subscription/s/properties", 200, `{}`},
+		{"GET T/default/p/partitioned-stats", 200, `"subscriptionProperties":{}`},
+		{`PUT T/default/p-partition-0/subscription/s/properties {"a":"0","b":"0"}`, 204, ""},
+		{`PUT T/default/p-partition-2/subscription/s/properties {"b":"2"}`, 204, ""},
+		{"GET T/default/p/subscription/s/properties", 200, `{"a":"0","b":"2"}`},
+		{"GET T/default/p/partitioned-stats?perPartition=false", 200, `"subscriptionProperties":{"a":"0","b":"2"}`},
+	})
 }

@@ -2,13 +2,11 @@ package topic
 
 import (
 	"cmp"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
 	"time"
 
-	"geminga/impl/assert"
 	"geminga/impl/env"
 	"geminga/impl/log"
 	"geminga/impl/topic/entry"
@@ -66,6 +64,9 @@ func (tp *Topic) named(name string) (*subscription, error) {
 // AddSubscription is CreateSubscription with properties. It reports what it has done even with
 // ErrClosed, after which the next load may have it.
 func (tp *Topic) AddSubscription(t *env.Task, name string, start wire.MessageID, properties map[string]string) (created bool, err error) {
+	if err := encodeProperties(properties).refusal(); err != nil {
+		return false, err
+	}
 	if created, err = tp.CreateSubscription(t, name, start); created && err == nil && len(properties) > 0 {
 		err = tp.SetSubscriptionProperties(t, name, properties)
 	}
@@ -74,11 +75,9 @@ func (tp *Topic) AddSubscription(t *env.Task, name string, start wire.MessageID,
 
 // SetSubscriptionProperties replaces them all.
 func (tp *Topic) SetSubscriptionProperties(t *env.Task, name string, properties map[string]string) error {
-	var encoded []byte
-	if len(properties) > 0 {
-		var err error
-		encoded, err = json.Marshal(properties)
-		assert.That(err == nil, "strings cannot be encoded")
+	encoded := encodeProperties(properties)
+	if err := encoded.refusal(); err != nil {
+		return err
 	}
 	return tp.operate(t, func(*env.Task) error {
 		s, err := tp.named(name)

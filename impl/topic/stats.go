@@ -1,7 +1,6 @@
 package topic
 
 import (
-	"encoding/json"
 	"time"
 
 	"geminga/impl/env"
@@ -86,7 +85,7 @@ type ProducerStats struct {
 	ID         wire.ProducerID
 	Name       string
 	AccessMode pb.ProducerAccessMode
-	Metadata   map[string]string
+	Metadata   Pairs
 	Since      env.WallTime
 	Published  Traffic
 }
@@ -96,7 +95,7 @@ type SubscriptionStats struct {
 	Name       string
 	Durable    bool
 	Replicated bool
-	Properties map[string]string
+	Properties Properties
 	// Type and Sharing mean something only while there are consumers.
 	Type           pb.CommandSubscribe_SubType
 	Sharing        dispatch.Sharing
@@ -117,7 +116,7 @@ type SubscriptionStats struct {
 type ConsumerStats struct {
 	Client
 	Name             string
-	Metadata         map[string]string
+	Metadata         Pairs
 	Permits, Unacked int64
 	PausedByUnacked  bool
 	Ranges           []dispatch.Range
@@ -160,7 +159,7 @@ func (tp *Topic) Observe() Stats {
 		if p.attached {
 			*list = append(*list, ProducerStats{
 				Client: p.peer.Client(), ID: wire.ProducerID(p.asked.GetProducerId()), Name: p.name, Since: p.since,
-				AccessMode: p.asked.GetProducerAccessMode(), Metadata: propertyMap(p.asked.GetMetadata()), Published: p.published.Traffic,
+				AccessMode: p.asked.GetProducerAccessMode(), Metadata: p.asked.GetMetadata(), Published: p.published.Traffic,
 			})
 		}
 	}
@@ -182,7 +181,7 @@ func (c *Consumer) Stats() (ConsumerStats, SubscriptionStats) {
 func (s *subscription) summary() SubscriptionStats {
 	messages, floor := s.topic.messages, s.Cursor.Floor()
 	return SubscriptionStats{
-		Name: s.Name, Durable: s.durable, Replicated: s.Replicated, Properties: map[string]string{}, Type: s.kind.subType, Sharing: s.kind.sharing,
+		Name: s.Name, Durable: s.durable, Replicated: s.Replicated, Properties: s.Properties, Type: s.kind.subType, Sharing: s.kind.sharing,
 		MarkDelete: s.markDelete(), BacklogEntries: s.visibleBacklog(), BacklogBytes: messages.BytesFrom(floor),
 		Delivered: s.delivered.Traffic, Redelivered: s.redelivered.Traffic, Expired: s.expired.Traffic,
 	}
@@ -190,7 +189,6 @@ func (s *subscription) summary() SubscriptionStats {
 
 func (s *subscription) stats() SubscriptionStats {
 	stats, floor := s.summary(), s.Cursor.Floor()
-	_ = json.Unmarshal(s.Properties, &stats.Properties) // It fails only if there are none.
 	var draining []dispatch.DrainingSlot
 	switch d := s.dispatcher.(type) {
 	case *dispatch.Single:
@@ -208,7 +206,7 @@ func (s *subscription) stats() SubscriptionStats {
 
 func (c *Consumer) stats(draining []dispatch.DrainingSlot) ConsumerStats {
 	stats := ConsumerStats{
-		Client: c.peer.Client(), Name: c.flow.Name, Metadata: propertyMap(c.asked.GetMetadata()), Permits: c.flow.Permits,
+		Client: c.peer.Client(), Name: c.flow.Name, Metadata: c.asked.GetMetadata(), Permits: c.flow.Permits,
 		Since: c.since, LastFlow: c.lastFlow, LastAck: c.lastAck, LastDelivery: c.lastDelivery,
 		Delivered: c.delivered.Traffic, Acked: c.acked.Traffic,
 	}

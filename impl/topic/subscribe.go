@@ -1,10 +1,8 @@
 package topic
 
 import (
-	"encoding/json"
 	"time"
 
-	"geminga/impl/assert"
 	"geminga/impl/env"
 	"geminga/impl/log"
 	"geminga/impl/topic/dispatch"
@@ -95,6 +93,10 @@ func (tp *Topic) prepareSubscription(t *env.Task, asked *pb.CommandSubscribe, wa
 }
 
 func (tp *Topic) findOrCreate(t *env.Task, asked *pb.CommandSubscribe) (*subscription, error) {
+	properties := encodeProperties(Pairs(asked.GetSubscriptionProperties()).Map())
+	if err := properties.refusal(); err != nil {
+		return nil, err
+	}
 	name, durable := asked.GetSubscription(), asked.GetDurable() && tp.name.Persistent()
 	s, exists := tp.subscriptions.Get(name)
 	if exists && !s.durable && !s.joined && tp.expected[name] <= 1 { // Its reader went while it was being admitted.
@@ -117,10 +119,8 @@ func (tp *Topic) findOrCreate(t *env.Task, asked *pb.CommandSubscribe) (*subscri
 		return nil, wire.Errorf(pb.ServerError_NotAllowedError, "subscription %q exists, and its durability is %t", name, s.durable)
 	}
 	// As in Pulsar, the first consumer to bring properties sets them.
-	if properties := asked.GetSubscriptionProperties(); len(s.Properties) == 0 && len(properties) > 0 {
-		encoded, err := json.Marshal(propertyMap(properties))
-		assert.That(err == nil, "strings cannot be encoded")
-		s.record(state.Change{Kind: state.SetProperties, Data: encoded})
+	if len(s.Properties) == 0 && len(properties) > 0 {
+		s.record(state.Change{Kind: state.SetProperties, Data: properties})
 	}
 	return s, nil
 }
@@ -162,12 +162,4 @@ func rangesOf(asked *pb.CommandSubscribe) (ranges []dispatch.Range) {
 		ranges = append(ranges, dispatch.Range{First: dispatch.Slot(r.GetStart()), Last: dispatch.Slot(r.GetEnd())})
 	}
 	return ranges
-}
-
-func propertyMap(pairs []*pb.KeyValue) map[string]string {
-	properties := make(map[string]string, len(pairs))
-	for _, pair := range pairs {
-		properties[pair.GetKey()] = pair.GetValue()
-	}
-	return properties
 }

@@ -186,7 +186,7 @@ func (h *helm) dismantle() {
 	h.do("setting properties", func(t *env.Task, a *broker.Admin) error {
 		return a.SetSubscriptionProperties(t, h.subject, steered, properties)
 	})
-	got := h.subscription(steered).Properties
+	got := h.subscription(steered).Properties.Map()
 	h.require(maps.Equal(got, properties), wrongAnswer, "its properties are %v", got)
 	h.do("unsubscribing a bundle", func(t *env.Task, a *broker.Admin) error {
 		bundle, err := a.BundleOf(t, h.subject)

@@ -48,3 +48,20 @@ func TestPublishingDispatchingAndAckingDoNotAllocatePerMessage(t *testing.T) {
 		})
 	}
 }
+
+// A scrape, or a request that lists subscriptions, must not hold up the loop for as long as clients please.
+func TestStatisticsCostTheSameWhateverClientsSayOfThemselves(t *testing.T) {
+	allocationsWith := func(keys int) float64 {
+		var pairs []*pb.KeyValue
+		for _, key := range numbered(0, keys) {
+			pairs = append(pairs, &pb.KeyValue{Key: &key, Value: &key})
+		}
+		s := begin(t)
+		s.consumer(shared, func(c *consumer) { c.asked.SubscriptionProperties, c.asked.Metadata = pairs, pairs })
+		subscription := s.stats().Subscriptions[0]
+		require.Len(t, subscription.Properties.Map(), keys)
+		require.Equal(t, subscription.Properties.Map(), subscription.Consumers[0].Metadata.Map())
+		return testing.AllocsPerRun(10, func() { s.stats() })
+	}
+	require.InDelta(t, allocationsWith(1), allocationsWith(1500), 2)
+}

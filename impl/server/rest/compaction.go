@@ -46,12 +46,13 @@ type compactionBody struct {
 }
 
 // add lets a partitioned topic have succeeded only once all its partitions have.
-func (b *compactionBody) add(_ wire.Topic, status topic.CompactionStatus) {
+func (b *compactionBody) add(_ wire.Topic, status topic.CompactionStatus) error {
 	order := []topic.CompactionPhase{topic.CompactionSucceeded, topic.CompactionNotRun, topic.CompactionFailed, topic.CompactionRunning}
 	if slices.Index(order, status.Phase) > slices.Index(order, b.Status) {
 		b.Status, b.LastError = status.Phase, status.LastError
 	}
 	b.Entries, b.Size = b.Entries+status.View.Entries, b.Size+status.View.Bytes
+	return nil
 }
 
 func getCompaction(c *call) (reply, error) {
@@ -73,7 +74,10 @@ func dropCompacted(c *call) (reply, error) {
 	}
 	return c.offLoop(func() (reply, error) {
 		existed := false
-		err := dropCompactedCall().onEach(c, described.Partitions, func(_ wire.Topic, had bool) { existed = existed || had })
+		err := dropCompactedCall().onEach(c, described.Partitions, func(_ wire.Topic, had bool) error {
+			existed = existed || had
+			return nil
+		})
 		if err == nil && !existed {
 			err = fmt.Errorf("the compacted view of %s %w", c.topic, broker.ErrNotFound)
 		}

@@ -142,6 +142,8 @@ func getPartitionedInternalStats(c *call) (reply, error) {
 // byPartition gets what one route says of each partition. It runs off the loop.
 func byPartition[Body any](c *call, partitions int, route string, run func(*broker.Admin, *env.Task, wire.Topic) (Body, error)) (map[string]Body, error) {
 	each := map[string]Body{}
+	gathered := gather(&each)
+	defer gathered.release()
 	for _, partition := range broker.Members(c.topic, partitions) {
 		part := shareOf(c, partition, run)
 		part.target = pathOf(partition) + "/" + route
@@ -150,6 +152,9 @@ func byPartition[Body any](c *call, partitions int, route string, run func(*brok
 			return nil, err
 		}
 		each[partition.String()] = body
+		if err := gathered.grew(weigh(body)); err != nil {
+			return nil, err
+		}
 	}
 	return each, nil
 }

@@ -55,7 +55,7 @@ func (p partitionCall[Result]) route() route {
 }
 
 // onEach runs off the loop, and stops at the first error. The visitor may be nil.
-func (p partitionCall[Result]) onEach(c *call, partitions int, visit func(wire.Topic, Result)) error {
+func (p partitionCall[Result]) onEach(c *call, partitions int, visit func(wire.Topic, Result) error) error {
 	for _, partition := range broker.Members(c.topic, partitions) {
 		var result Result
 		err := c.shell.run(c.request.Context(), func(t *env.Task, admin *broker.Admin) (err error) {
@@ -65,11 +65,11 @@ func (p partitionCall[Result]) onEach(c *call, partitions int, visit func(wire.T
 		if moved, elsewhere := errors.AsType[*broker.NotOwnerError](err); elsewhere {
 			result, err = p.onOwner(c, partition, moved)
 		}
+		if err == nil && visit != nil {
+			err = visit(partition, result)
+		}
 		if err != nil {
 			return err
-		}
-		if visit != nil {
-			visit(partition, result)
 		}
 	}
 	return nil

@@ -80,7 +80,7 @@ func (all replicationBodies) add(stats topic.Stats) {
 		}
 	}
 	for _, p := range stats.Inbound {
-		b := all.with(p.Metadata["from"])
+		b := all.with(wire.PassportIn(p.Metadata).From)
 		b.inflow.add(p.Published)
 		b.Inbound, b.InboundSince = p.Address, formatTime(p.Since)
 	}

@@ -140,7 +140,12 @@ func asText(text string) reply {
 }
 
 func writeJSON[Body any](w http.ResponseWriter, status int, body Body) {
-	encoded, err := json.Marshal(body)
+	var encoded []byte
+	var err error
+	if crowded := withRoomFor(weigh(body), func() { encoded, err = json.Marshal(body) }); crowded != nil {
+		writeError(w, crowded)
+		return
+	}
 	if err != nil {
 		http.Error(w, err.Error(), http.StatusInternalServerError)
 		return

@@ -65,10 +65,15 @@ func onMembers[Result any](c *call, run func(*broker.Admin, *env.Task, wire.Topi
 	return c.offLoop(func() (reply, error) {
 		var results []Result
 		var refusal error
+		gathered := gather(&results)
+		defer gathered.release()
 		for _, member := range broker.Members(c.topic, described.Partitions) {
 			switch result, err := shareOf(c, member, run).ask(c); {
 			case err == nil:
 				results = append(results, result)
+				if err := gathered.grew(weigh(result)); err != nil {
+					return nil, err
+				}
 			case statusOf(err) == http.StatusNotFound, statusOf(err) == http.StatusConflict:
 				refusal = err
 			default:

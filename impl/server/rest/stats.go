@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"maps"
+	"net/http"
 
 	"geminga/impl/broker"
 	"geminga/impl/env"
@@ -29,9 +29,11 @@ func getStats(c *call) (reply, error) {
 	if errors.Is(err, broker.ErrWrongKind) {
 		err = fmt.Errorf("plain topic %s %w: it is partitioned, so ask for its partitioned-stats", c.topic, broker.ErrNotFound)
 	}
-	body := c.newTopicBody(described.Created)
-	body.add(stats)
-	return asJSON(body), err
+	return func(w http.ResponseWriter) {
+		body := c.newTopicBody(described.Created)
+		body.add(stats)
+		writeJSON(w, http.StatusOK, body)
+	}, err
 }
 
 type partitionedBody struct {
@@ -50,16 +52,18 @@ func getPartitionedStats(c *call) (reply, error) {
 		Metadata:   partitionsBody{Partitions: number(described.Partitions), Properties: described.Properties},
 		Partitions: map[string]*topicBody{},
 	}
-	add := func(partition wire.Topic, stats topic.Stats) {
-		body.add(stats)
-		if c.flag("perPartition", true) {
-			own := c.newTopicBody(described.Created)
-			own.add(stats)
-			body.Partitions[partition.String()] = own
-		}
-	}
 	return c.offLoop(func() (reply, error) {
-		err := c.statsCall().onEach(c, described.Partitions, add)
+		gathered := gather(&body)
+		defer gathered.release()
+		err := c.statsCall().onEach(c, described.Partitions, func(partition wire.Topic, stats topic.Stats) error {
+			body.add(stats)
+			if c.flag("perPartition", true) {
+				own := c.newTopicBody(described.Created)
+				own.add(stats)
+				body.Partitions[partition.String()] = own
+			}
+			return gathered.grew(weigh(stats))
+		})
 		return asJSON(body), err
 	}), nil
 }
@@ -137,7 +141,7 @@ func (b *topicBody) add(stats topic.Stats) {
 		b.Oldest = earlier(b.Oldest, subscription.Oldest)
 		sum := b.Subscriptions[subscription.Name]
 		if sum == nil {
-			sum = &subscriptionBody{Type: "None", Properties: map[string]string{}, Consumers: []consumerBody{}}
+			sum = &subscriptionBody{Type: "None", Consumers: []consumerBody{}}
 			b.Subscriptions[subscription.Name] = sum
 		}
 		sum.add(subscription, b.withoutConsumers)
@@ -150,16 +154,14 @@ func earlier(one, other env.WallTime) env.WallTime {
 }
 
 type clientBody struct {
-	Address  string            `json:"address"`
-	Version  string            `json:"clientVersion"`
-	Since    string            `json:"connectedSince"`
-	Metadata map[string]string `json:"metadata"`
+	Address  string      `json:"address"`
+	Version  string      `json:"clientVersion"`
+	Since    string      `json:"connectedSince"`
+	Metadata topic.Pairs `json:"metadata"`
 }
 
-func newClientBody(client topic.Client, since env.WallTime, metadata map[string]string) clientBody {
-	body := clientBody{Address: client.Address, Version: client.Version, Since: formatTime(since), Metadata: map[string]string{}}
-	maps.Copy(body.Metadata, metadata)
-	return body
+func newClientBody(client topic.Client, since env.WallTime, metadata topic.Pairs) clientBody {
+	return clientBody{Address: client.Address, Version: client.Version, Since: formatTime(since), Metadata: metadata}
 }
 
 type publisherBody struct {
@@ -210,24 +212,24 @@ type subscriptionBody struct {
 	outflow
 	drainingBody
 	activity
-	Type           string            `json:"type"`
-	Durable        bool              `json:"isDurable"`
-	Replicated     bool              `json:"isReplicated"`
-	ActiveConsumer string            `json:"activeConsumerName,omitempty"`
-	KeySharedMode  string            `json:"keySharedMode,omitempty"`
-	Backlog        int64             `json:"msgBacklog"`
-	BacklogBytes   int64             `json:"backlogSize"`
-	Undelayed      int64             `json:"msgBacklogNoDelayed"`
-	Oldest         env.WallTime      `json:"earliestMsgPublishTimeInBacklog"`
-	OutOfOrder     bool              `json:"allowOutOfOrderDelivery"`
-	Delayed        int64             `json:"msgDelayed"`
-	Unacked        int64             `json:"unackedMessages"`
-	Blocked        bool              `json:"blockedSubscriptionOnUnackedMsgs"`
-	RedeliveryRate float64           `json:"msgRateRedeliver"`
-	ExpiryRate     float64           `json:"msgRateExpired"`
-	Expired        int64             `json:"totalMsgExpired"`
-	Properties     map[string]string `json:"subscriptionProperties"`
-	Consumers      []consumerBody    `json:"consumers"`
+	Type           string           `json:"type"`
+	Durable        bool             `json:"isDurable"`
+	Replicated     bool             `json:"isReplicated"`
+	ActiveConsumer string           `json:"activeConsumerName,omitempty"`
+	KeySharedMode  string           `json:"keySharedMode,omitempty"`
+	Backlog        int64            `json:"msgBacklog"`
+	BacklogBytes   int64            `json:"backlogSize"`
+	Undelayed      int64            `json:"msgBacklogNoDelayed"`
+	Oldest         env.WallTime     `json:"earliestMsgPublishTimeInBacklog"`
+	OutOfOrder     bool             `json:"allowOutOfOrderDelivery"`
+	Delayed        int64            `json:"msgDelayed"`
+	Unacked        int64            `json:"unackedMessages"`
+	Blocked        bool             `json:"blockedSubscriptionOnUnackedMsgs"`
+	RedeliveryRate float64          `json:"msgRateRedeliver"`
+	ExpiryRate     float64          `json:"msgRateExpired"`
+	Expired        int64            `json:"totalMsgExpired"`
+	Properties     topic.Properties `json:"subscriptionProperties"`
+	Consumers      []consumerBody   `json:"consumers"`
 	// HeldBack is always empty: a consumer that joins waits for single slots, never for the cursor.
 	HeldBack struct{} `json:"consumersAfterMarkDeletePosition"`
 }
@@ -245,7 +247,7 @@ func (b *subscriptionBody) add(stats topic.SubscriptionStats, withoutConsumers b
 	b.RedeliveryRate += stats.Redelivered.MessageRate
 	b.ExpiryRate += stats.Expired.MessageRate
 	b.Expired += stats.Expired.Messages
-	maps.Copy(b.Properties, stats.Properties)
+	b.Properties = b.Properties.With(stats.Properties)
 	for _, consumer := range stats.Consumers {
 		b.Type, b.OutOfOrder = stats.Type.String(), stats.Sharing.OutOfOrder
 		b.activity.add(consumer)

@@ -3,7 +3,6 @@ package rest
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"math"
 	"net/http"
 	"net/url"
@@ -184,16 +183,16 @@ func deleteSubscription(c *call) (reply, error) {
 }
 
 func getSubscriptionProperties(c *call) (reply, error) {
-	return onMembers(c, func(a *broker.Admin, t *env.Task, member wire.Topic) (map[string]string, error) {
+	return onMembers(c, func(a *broker.Admin, t *env.Task, member wire.Topic) (topic.Properties, error) {
 		all, err := a.Subscriptions(t, member)
 		if i := slices.IndexFunc(all, func(s topic.SubscriptionStats) bool { return s.Name == c.subscription() }); i >= 0 {
 			return all[i].Properties, err
 		}
 		return nil, cmp.Or(err, fmt.Errorf("subscription %.300q of %s %w", c.subscription(), member, broker.ErrNotFound))
-	}, func(each []map[string]string) reply {
-		merged := map[string]string{}
+	}, func(each []topic.Properties) reply {
+		var merged topic.Properties
 		for _, properties := range each {
-			maps.Copy(merged, properties)
+			merged = merged.With(properties)
 		}
 		return asJSON(merged)
 	})

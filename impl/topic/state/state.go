@@ -35,7 +35,7 @@ type Subscription struct {
 	Claims txn.Claims
 	// logFrom is where the log started when the cursor was put before that, in the compacted view.
 	logFrom log.Offset
-	// Properties are a JSON object of strings, or empty.
+	// Properties are a JSON object of strings, or empty. The bytes are replaced, never changed.
 	Properties []byte
 	// IdleSince is zero, or a time since which it has had no consumer.
 	IdleSince env.WallTime
