@@ -44,7 +44,7 @@ func (c *cataloguer) names(topics int) (names []string) {
 
 func (c *cataloguer) round() {
 	const watched = 2
-	watcher, pattern := c.dial(draw.Pick(c.runner.env.Rand, c.site.Addresses...)), c.topic("shelf").String()+"-[01]"
+	watcher, pattern := c.dial(draw.Pick(c.env.Rand, c.site.Addresses...)), c.topic("shelf").String()+"-[01]"
 	defer watcher.scope.Close()
 	watcher.send(hello())
 	c.Doing = "starting to watch"

@@ -60,7 +60,7 @@ func (a *archivist) round() {
 
 func (a *archivist) beginTable() {
 	a.tables++
-	threshold := draw.Pick[int64](a.runner.env.Rand, 0, 0, 300, 1<<30)
+	threshold := draw.Pick[int64](a.env.Rand, 0, 0, 300, 1<<30)
 	a.table, a.compacted, a.protected = a.topic(fmt.Sprint("table-", a.tables)), 0, threshold > 0
 	a.createTopic(a.table, 0)
 	a.admin("setting a threshold", func(t *env.Task, admin *broker.Admin) error {
@@ -81,9 +81,9 @@ func (a *archivist) endTable() {
 
 func (a *archivist) producer() *client.Router {
 	return a.router(a.client, client.ProducerOptions{
-		Topic: a.table.String(), InitialSubscription: tableWitness, BatchMessagesMax: draw.Pick(a.runner.env.Rand, 0, 3, 10),
+		Topic: a.table.String(), InitialSubscription: tableWitness, BatchMessagesMax: draw.Pick(a.env.Rand, 0, 3, 10),
 		Chunking: true, ChunkBytesMax: 80,
-		Compression: draw.Pick(a.runner.env.Rand, pb.CompressionType_NONE, pb.CompressionType_NONE, pb.CompressionType_LZ4,
+		Compression: draw.Pick(a.env.Rand, pb.CompressionType_NONE, pb.CompressionType_NONE, pb.CompressionType_LZ4,
 			pb.CompressionType_ZLIB, pb.CompressionType_ZSTD, pb.CompressionType_SNAPPY),
 	})
 }
@@ -122,7 +122,7 @@ func (a *archivist) transact(work func()) {
 	a.write(txn)
 	work()
 	a.open, a.Doing = nil, "ending a transaction"
-	a.Failed(draw.Pick(a.runner.env.Rand, txn.Commit, txn.Abort, txn.Abort)(a.Task))
+	a.Failed(draw.Pick(a.env.Rand, txn.Commit, txn.Abort, txn.Abort)(a.Task))
 }
 
 // fence sends a message that nothing supersedes, and witnesses the log up to it.

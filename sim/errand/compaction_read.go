@@ -13,9 +13,9 @@ import (
 func (a *archivist) readBack() {
 	if a.chance(50) { // That closes the ledger, and gives trimming its chance.
 		a.unload()
-		a.Pause(draw.Pick(a.runner.env.Rand, tick, time.Second))
+		a.Pause(draw.Pick(a.env.Rand, tick, time.Second))
 	}
-	way := draw.Pick(a.runner.env.Rand, a.readThrough, a.readThrough, a.readTableView, a.readDurably)
+	way := draw.Pick(a.env.Rand, a.readThrough, a.readThrough, a.readTableView, a.readDurably)
 	a.history.Reads = append(a.history.Reads, insist(a.runner, "reading "+a.table.String(), func() (model.TableRead, error) {
 		read := model.TableRead{Compacted: a.compacted, Visible: len(a.history.Log), Open: a.open}
 		err := way(&read)
@@ -27,7 +27,7 @@ func (a *archivist) readBack() {
 func (a *archivist) readThrough(read *model.TableRead) error {
 	options := client.ReaderOptions{
 		Topic: a.table.String(), Start: client.EntryID(wire.Earliest()), StartInclusive: true, ReadCompacted: true,
-		ReceiverQueue: draw.Pick(a.runner.env.Rand, 1, 100),
+		ReceiverQueue: draw.Pick(a.env.Rand, 1, 100),
 	}
 	if read.Reader = "a reader"; a.chance(30) {
 		read.Skipped = a.env.Rand.IntN(len(a.ids))
@@ -79,8 +79,8 @@ func (a *archivist) readTableView(read *model.TableRead) error {
 // readDurably puts a durable cursor back into the view, below the start of the log.
 func (a *archivist) readDurably(read *model.TableRead) error {
 	consumer := a.subscribe(a.client, client.Sources{}, client.ConsumerOptions{
-		Topic: a.table.String(), Subscription: "follower", Type: draw.Pick(a.runner.env.Rand, client.Exclusive, client.Failover), WaitIfBusy: true,
-		InitialPosition: client.Earliest, ReadCompacted: true, BatchIndexAcks: true, ReceiverQueue: draw.Pick(a.runner.env.Rand, 1, 100),
+		Topic: a.table.String(), Subscription: "follower", Type: draw.Pick(a.env.Rand, client.Exclusive, client.Failover), WaitIfBusy: true,
+		InitialPosition: client.Earliest, ReadCompacted: true, BatchIndexAcks: true, ReceiverQueue: draw.Pick(a.env.Rand, 1, 100),
 	})
 	err := a.follow(consumer, read)
 	a.Failed(consumer.Close(a.Task))

@@ -21,7 +21,7 @@ type deleter struct {
 func (d *deleter) round() {
 	const subscription = "kept"
 	name, c := d.topic("phoenix"), d.connect()
-	d.createTopic(name, draw.Pick(d.runner.env.Rand, 0, 0, 1, 2))
+	d.createTopic(name, draw.Pick(d.env.Rand, 0, 0, 1, 2))
 	producer := d.router(c, client.ProducerOptions{Topic: name.String(), InitialSubscription: subscription})
 	var confirmed []letter
 	for range 1 + d.env.Rand.IntN(5) {

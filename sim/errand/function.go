@@ -117,7 +117,7 @@ func (f *foreman) send(count int) {
 // staff starts an instance wherever one has ended.
 func (f *foreman) staff() {
 	connection := f.clientConfig()
-	connection.OperationTimeout, connection.DiscoveryInterval = draw.Pick(f.runner.env.Rand, time.Second, 8*time.Second), 3*time.Second
+	connection.OperationTimeout, connection.DiscoveryInterval = draw.Pick(f.env.Rand, time.Second, 8*time.Second), 3*time.Second
 	for i, old := range f.workers {
 		if old != nil && !old.dead {
 			continue
@@ -138,12 +138,12 @@ func (f *foreman) staff() {
 }
 
 func (f *foreman) disturb() {
-	harm := draw.Pick(f.runner.env.Rand, (*worker).die, (*worker).die, f.freeze, f.freeze, f.freeze, (*worker).stop, func(w *worker) { w.sever(70) })
+	harm := draw.Pick(f.env.Rand, (*worker).die, (*worker).die, f.freeze, f.freeze, f.freeze, (*worker).stop, func(w *worker) { w.sever(70) })
 	switch f.Doing = "disturbing the function"; {
 	case f.chance(50):
 		f.ambush = harm
 	case f.chance(40):
-		harm(draw.Pick(f.runner.env.Rand, f.workers...))
+		harm(draw.Pick(f.env.Rand, f.workers...))
 	}
 }
 
@@ -170,8 +170,8 @@ func (w *worker) stop() {
 // freeze makes a zombie, if the brokers give up on it meanwhile.
 func (f *foreman) freeze(w *worker) {
 	w.pause()
-	w.sever(draw.Pick(f.runner.env.Rand, 0, 60, 100, 100))
-	w.scope.After(draw.Pick(f.runner.env.Rand, tick, 5*tick, 15*tick), w.resume)
+	w.sever(draw.Pick(f.env.Rand, 0, 60, 100, 100))
+	w.scope.After(draw.Pick(f.env.Rand, tick, 5*tick, 15*tick), w.resume)
 }
 
 // calm lets the zombies wake, and then sends letters of every key after all that they can have had.
@@ -231,7 +231,7 @@ func (c *clerk) handle(t *env.Task, call *function.Call) error {
 	m := *call.Message
 	l := c.open(m)
 	if c.chance(15) {
-		t.Sleep(draw.Pick(c.runner.env.Rand, time.Millisecond, tick))
+		t.Sleep(draw.Pick(c.env.Rand, time.Millisecond, tick))
 	}
 	var count int64
 	var before []byte

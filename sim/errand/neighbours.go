@@ -121,7 +121,7 @@ func (n *resident) round() {
 	n.read(c, n.write(c))
 	n.checkListings(c)
 	n.checkPolicies()
-	n.callOn(draw.Pick(n.runner.env.Rand, n.neighbours...))
+	n.callOn(draw.Pick(n.env.Rand, n.neighbours...))
 }
 
 // write sends a burst, and returns the letters that were confirmed.

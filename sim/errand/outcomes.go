@@ -37,7 +37,7 @@ func (a *arbiter) round() {
 	producer := a.router(c, client.ProducerOptions{Topic: a.topic("deals").String(), InitialSubscription: "witness"})
 	consumer, last := a.review(c, producer)
 	a.Doing = "beginning a transaction"
-	txn, err := c.Begin(a.Task, draw.Pick(a.runner.env.Rand, time.Second, 5*time.Second))
+	txn, err := c.Begin(a.Task, draw.Pick(a.env.Rand, time.Second, 5*time.Second))
 	if a.Failed(err) {
 		return
 	}

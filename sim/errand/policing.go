@@ -25,8 +25,8 @@ const wardenTopicsMax = 20
 func (w *warden) round() {
 	const subscription = "kept"
 	w.rounds++
-	name, after := w.topic(fmt.Sprint("fleeting-", w.rounds)), draw.Pick(w.runner.env.Rand, time.Millisecond, time.Second)
-	mode := draw.Pick(w.runner.env.Rand, policy.WhenNoSubscriptions, policy.WhenCaughtUp)
+	name, after := w.topic(fmt.Sprint("fleeting-", w.rounds)), draw.Pick(w.env.Rand, time.Millisecond, time.Second)
+	mode := draw.Pick(w.env.Rand, policy.WhenNoSubscriptions, policy.WhenCaughtUp)
 	w.admin("setting its namespace's policies", func(t *env.Task, a *broker.Admin) error {
 		return a.ChangeNamespacePolicies(t, w.namespace, func(set *policy.Set) {
 			set.InactiveTopics = &policy.InactiveTopics{Delete: true, Mode: policy.WhenNoSubscriptions, After: after}

@@ -68,7 +68,7 @@ func (g *rogue) subscription(id uint64) *pb.CommandSubscribe {
 
 // badRequest returns one that no broker may grant.
 func (g *rogue) badRequest() proto.Message {
-	badName := draw.Pick(g.runner.env.Rand, "a/b", "ftp://a/b/c", "a b/c/d", "public/default/ ", "public/default/\x00", strings.Repeat("n", 2000))
+	badName := draw.Pick(g.env.Rand, "a/b", "ftp://a/b/c", "a b/c/d", "public/default/ ", "public/default/\x00", strings.Repeat("n", 2000))
 	p, s, request := g.producer(strangeID), g.subscription(strangeID), g.nextRequest()
 	p.RequestId, s.RequestId = request, request
 	attached, strange, never := new(uint64(attachedID)), new(uint64(strangeID)), new(uint64(1<<60))
@@ -77,7 +77,7 @@ func (g *rogue) badRequest() proto.Message {
 	}
 	as := func(command proto.Message) func() proto.Message { return edited(command, func() {}) }
 	sticky := &pb.KeySharedMeta{KeySharedMode: pb.KeySharedMode_STICKY.Enum(), HashRanges: []*pb.IntRange{{Start: new(int32(9)), End: new(int32(1))}}}
-	return draw.Pick(g.runner.env.Rand,
+	return draw.Pick(g.env.Rand,
 		edited(p, func() { p.Topic = &badName }),
 		edited(p, func() { p.Topic = new("nobody/home/topic") }),
 		edited(p, func() { p.ProducerName = new(strings.Repeat("n", 3000)) }),
@@ -115,7 +115,7 @@ func (g *rogue) askAmiss() {
 // askAside asks for what our client never does. Any answer will do, but there must be one.
 func (g *rogue) askAside() {
 	request := g.nextRequest()
-	command := draw.Pick[proto.Message](g.runner.env.Rand,
+	command := draw.Pick[proto.Message](g.env.Rand,
 		&pb.CommandConsumerStats{ConsumerId: new(uint64(attachedID)), RequestId: request},
 		&pb.CommandTcClientConnectRequest{TcId: new(uint64(0)), RequestId: request},
 		&pb.CommandCloseProducer{ProducerId: new(uint64(strangeID)), RequestId: request},
@@ -127,7 +127,7 @@ func (g *rogue) askAside() {
 
 func (g *rogue) ackAmiss() {
 	unwritten := []wire.AckID{{ID: wire.MessageID{Ledger: 1 << 60, Entry: 1}}}
-	ack := draw.Pick(g.runner.env.Rand,
+	ack := draw.Pick(g.env.Rand,
 		wire.Ack{Consumer: strangeID, IDs: unwritten},
 		wire.Ack{Consumer: attachedID, IDs: unwritten},
 		wire.Ack{Consumer: attachedID, IDs: unwritten, Cumulative: true},
@@ -153,9 +153,9 @@ func (g *rogue) sendFrame(editMetadata func(*wire.Metadata), editPayload func([]
 
 // sendOddly sends what a broker, which does not open bodies, may store. It is the consumer's trouble.
 func (g *rogue) sendOddly() {
-	g.write(g.sendFrame(draw.Pick(g.runner.env.Rand,
+	g.write(g.sendFrame(draw.Pick(g.env.Rand,
 		func(m *wire.Metadata) {
-			m.Key, m.KeyIsBase64 = draw.Pick(g.runner.env.Rand, []byte("a2V5"), []byte("?")), true
+			m.Key, m.KeyIsBase64 = draw.Pick(g.env.Rand, []byte("a2V5"), []byte("?")), true
 		},
 		func(m *wire.Metadata) { m.IsBatch = true },
 		func(m *wire.Metadata) {
@@ -185,13 +185,13 @@ func (g *rogue) sendAmiss() {
 }
 
 func (g *rogue) breakFraming() {
-	frame := draw.Pick(g.runner.env.Rand,
+	frame := draw.Pick(g.env.Rand,
 		wire.AppendCommand(nil, hello()),
 		wire.AppendCommand(nil, &pb.CommandReachedEndOfTopic{ConsumerId: new(uint64(attachedID))}),
 		[]byte("GET / HTTP/1.1\r\n\r\n"),
 		[]byte{0, 0, 0, 0, 0, 0, 0, 0},
 		[]byte{0, 0, 0, 4, 0, 0, 0, 9},
-		[]byte{0, 0, 0, 6, 0, 0, 0, 2, 8, byte(draw.Pick(g.runner.env.Rand, pb.BaseCommand_SEND, pb.BaseCommand_ACK, pb.BaseCommand_FLOW, pb.BaseCommand_SEEK))},
+		[]byte{0, 0, 0, 6, 0, 0, 0, 2, 8, byte(draw.Pick(g.env.Rand, pb.BaseCommand_SEND, pb.BaseCommand_ACK, pb.BaseCommand_FLOW, pb.BaseCommand_SEEK))},
 	)
 	g.expectHangUp(fmt.Sprintf("%q", frame), frame)
 }
@@ -210,7 +210,7 @@ func (g *rogue) garble() {
 	ack := wire.Ack{Consumer: attachedID, IDs: []wire.AckID{{ID: wire.MessageID{Ledger: 1}, AckSet: wire.AckSet{5}, BatchSize: 3}}}
 	unchecked := func(payload []byte) []byte { return payload[wire.ChecksumBytes:] }
 	for range 5 {
-		frame := draw.Pick(g.runner.env.Rand, ack.Append(nil), g.sendFrame(func(*wire.Metadata) {}, unchecked), (&wire.Flow{Consumer: attachedID, Permits: 1}).Append(nil))
+		frame := draw.Pick(g.env.Rand, ack.Append(nil), g.sendFrame(func(*wire.Metadata) {}, unchecked), (&wire.Flow{Consumer: attachedID, Permits: 1}).Append(nil))
 		frame[sizesBytes+g.env.Rand.IntN(min(len(frame)-sizesBytes, 60))] ^= 1 << g.env.Rand.IntN(8)
 		g.write(frame)
 	}
@@ -224,7 +224,7 @@ func (g *rogue) readLeavings() {
 	c := g.connect()
 	defer c.Close()
 	l, _, confirmed := g.post(g.router(c, client.ProducerOptions{Topic: g.name}), nil)
-	options := client.ConsumerOptions{Topic: g.name, Subscription: "reader", Type: draw.Pick(g.runner.env.Rand, client.Failover, client.KeyShared), WaitIfBusy: true}
+	options := client.ConsumerOptions{Topic: g.name, Subscription: "reader", Type: draw.Pick(g.env.Rand, client.Failover, client.KeyShared), WaitIfBusy: true}
 	for confirmed {
 		consumer := g.subscribe(c, client.Sources{}, options)
 		for g.Doing = fmt.Sprintf("waiting for letter %d behind its own", l); consumer.Err() == nil; {

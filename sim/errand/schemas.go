@@ -45,13 +45,13 @@ func (g *registrar) round() {
 		g.specimens, g.named, g.wrote = map[string]specimen{}, map[wire.SchemaVersion]specimen{}, map[letter]specimen{}
 	}
 	name, c := g.topic("typed"), g.connect()
-	strategy := draw.Pick(g.runner.env.Rand, policy.Backward, policy.Forward, policy.Full, policy.BackwardTransitive, policy.ForwardTransitive, policy.FullTransitive)
+	strategy := draw.Pick(g.env.Rand, policy.Backward, policy.Forward, policy.Full, policy.BackwardTransitive, policy.ForwardTransitive, policy.FullTransitive)
 	g.admin("setting its policies", func(t *env.Task, a *broker.Admin) error {
 		return a.ChangeNamespacePolicies(t, g.namespace, func(set *policy.Set) {
 			set.SchemaCompatibility, set.SchemaValidation, set.SchemaAutoUpdate = &strategy, new(true), new(true)
 		})
 	})
-	g.createTopic(name, draw.Pick(g.runner.env.Rand, 0, 2))
+	g.createTopic(name, draw.Pick(g.env.Rand, 0, 2))
 	bids := g.race(c, name)
 	if kept, found := g.audit(name, bids); found {
 		g.exchange(c, name, bids, kept)
@@ -75,7 +75,7 @@ func (g *registrar) race(c *client.Client, name wire.Topic) []bid {
 	left := len(bids)
 	var finished env.Signal
 	for i := range bids {
-		bids[i].specimen = g.offer(specimen{first + draw.Pick(g.runner.env.Rand, 0, 0, 0, 1), g.env.Rand.IntN(4)})
+		bids[i].specimen = g.offer(specimen{first + draw.Pick(g.env.Rand, 0, 0, 0, 1), g.env.Rand.IntN(4)})
 		g.Task.Scope().Go(func(t *env.Task) {
 			rival := *g.runner
 			rival.Task = t
@@ -204,7 +204,7 @@ func (g *registrar) exchange(c *client.Client, name wire.Topic, bids []bid, kept
 // intrude asks for what the topic must refuse, and for what it has.
 func (g *registrar) intrude(c *client.Client, name wire.Topic, kept specimen) {
 	stranger := g.offer(specimen{clan: (kept.clan + 1) % len(clans())}).schema()
-	unfit := draw.Pick(g.runner.env.Rand, nil, stranger, new(draw.Pick(g.runner.env.Rand, monsters()...)), new(draw.Pick(g.runner.env.Rand, monsters()...)))
+	unfit := draw.Pick(g.env.Rand, nil, stranger, new(draw.Pick(g.env.Rand, monsters()...)), new(draw.Pick(g.env.Rand, monsters()...)))
 	g.require(g.declare(c, name, unfit) == nil, model.Schema, "a producer with the schema %v joined %v", unfit, kept)
 	if stranger.Type != pb.Schema_None {
 		g.require(!g.admitted("subscribing with a strange schema", func() error {
@@ -220,11 +220,11 @@ func (g *registrar) intrude(c *client.Client, name wire.Topic, kept specimen) {
 		return a.FindSchema(t, name, mustParse(kept.schema()))
 	}), kept)
 
-	l := g.dial(draw.Pick(g.runner.env.Rand, g.site.Addresses...))
+	l := g.dial(draw.Pick(g.env.Rand, g.site.Addresses...))
 	defer l.scope.Close()
 	l.send(hello())
 	g.Doing = "asking for a message's version"
-	asked := draw.Pick(g.runner.env.Rand, kept.schema(), kept.schema(), stranger)
+	asked := draw.Pick(g.env.Rand, kept.schema(), kept.schema(), stranger)
 	answer := l.ask(&pb.CommandGetOrCreateSchema{RequestId: l.nextRequest(), Topic: new(name.String()), Schema: asked.Data("")})
 	if answer != nil && !refused(answer) {
 		g.learn(wire.SchemaVersionOf(answer.GetOrCreateSchemaResponse.GetSchemaVersion()), g.recognise(asked))

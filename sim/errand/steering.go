@@ -125,7 +125,7 @@ func (h *helm) courses() []course {
 
 // move makes one attempt. If that fails it has taken effect once or not at all.
 func (h *helm) move() {
-	c := draw.Pick(h.runner.env.Rand, h.courses()...)
+	c := draw.Pick(h.env.Rand, h.courses()...)
 	h.Doing = c.what
 	unknown := h.Failed(h.site.Ask(h.Task, c.call))
 	passed := len(h.ids) - int(h.subscription(steered).BacklogEntries)
