@@ -10,9 +10,9 @@ import (
 	"geminga/impl/wire/pb"
 )
 
-// declarations has a connection's requests read stored schemas one at a time. Those may be far larger
-// than the requests, and slow to parse.
-type declarations struct{ fetchingSchema, comparingSchemas env.Gate }
+// declarations has a connection's requests parse their schemas, and read stored ones, one at a time. Those may be
+// far larger than the requests, and slow to parse.
+type declarations struct{ parsingSchema, fetchingSchema, comparingSchemas env.Gate }
 
 // withSchemas is that of the broker, for a client's request.
 func (c *connection) withSchemas(t *env.Task, name wire.Topic, request func(registry) error) error {
@@ -37,10 +37,15 @@ func declaredIn(command *pb.BaseCommand) *pb.Schema {
 }
 
 // takeDeclared removes a schema from its command, which may be kept for long. It gives nil if there is none.
-func takeDeclared(field **pb.Schema) (*schema.Parsed, error) {
+func (c *connection) takeDeclared(t *env.Task, field **pb.Schema) (*schema.Parsed, error) {
 	declared := *field
 	if *field = nil; declared == nil {
 		return nil, nil
+	}
+	if len(declared.GetSchemaData()) > 0 {
+		c.parsingSchema.Enter(t)
+		defer c.parsingSchema.Leave()
+		t.Sleep(0) // Others have a turn between any two.
 	}
 	return schema.Parse(*wire.SchemaOf(declared))
 }
@@ -48,7 +53,7 @@ func takeDeclared(field **pb.Schema) (*schema.Parsed, error) {
 // withProducersTopic is withTopic for a PRODUCER, whose schema it first admits.
 func (p *producer) withProducersTopic(t *env.Task, name wire.Topic, request func(*topic.Topic) error) error {
 	b := p.connection.broker
-	s, err := takeDeclared(&p.asked.Schema)
+	s, err := p.connection.takeDeclared(t, &p.asked.Schema)
 	if err != nil {
 		return err
 	}
@@ -66,7 +71,7 @@ func (co *consumer) withConsumersTopic(t *env.Task, name wire.Topic, why purpose
 	if kind := co.asked.Schema.GetType(); kind == pb.Schema_None || kind == pb.Schema_AutoConsume {
 		co.asked.Schema = nil // It takes bytes, or decodes each message by its own version.
 	}
-	s, err := takeDeclared(&co.asked.Schema)
+	s, err := co.connection.takeDeclared(t, &co.asked.Schema)
 	if err != nil {
 		return err
 	}
@@ -155,7 +160,7 @@ func (c *connection) getOrCreateSchema(t *env.Task, command *pb.CommandGetOrCrea
 	if command.Schema.GetType() == pb.Schema_None {
 		command.Schema = nil
 	}
-	s, err := takeDeclared(&command.Schema)
+	s, err := c.takeDeclared(t, &command.Schema)
 	if err != nil {
 		return number, err
 	}

@@ -13,8 +13,7 @@ import (
 )
 
 const (
-	avroDepthMax = 100
-	// avroNameBytesMax also bounds memory: every named type and alias gets a copy of its namespace.
+	avroDepthMax     = 100
 	avroNameBytesMax = 256
 
 	// The properties that tame leaves for whatever the library is not to interpret.
@@ -35,6 +34,9 @@ func parseAvro(definition []byte) (parsed avroShape, err error) {
 	}
 	if tree, err = tameType(tree, 0); err != nil {
 		return parsed, err
+	}
+	if bytes := copiedBytes(tree, 0, 0); bytes > avroCopiedBytesMax {
+		return parsed, fmt.Errorf("its full names, each counted once for every level of its nesting, take %d bytes, and the limit is %d", bytes, avroCopiedBytesMax)
 	}
 	tamed, err := json.Marshal(tree)
 	if err != nil {

@@ -70,6 +70,28 @@ func TestWhatClientsSendIsValid(t *testing.T) {
 	}
 }
 
+// withAliases is a type with the longest namespace, within so many records.
+func withAliases(alias string, count, depth int) string {
+	definition := `{"type":"fixed","name":"F","size":1,"aliases":[` + strings.Repeat(`"`+alias+`",`, count) + `"z"]}`
+	for level := range depth {
+		definition = record(fmt.Sprint("R", level), field("x", definition))
+	}
+	return record(strings.Repeat("$", 250)+".Top", field("x", definition))
+}
+
+func TestASchemaOfTheLargestSizeMayHaveLongNamesAndNest(t *testing.T) {
+	var fields []string
+	for i := range 4000 {
+		fields = append(fields, field(fmt.Sprint("customerAttribute", i), `["null","string"]`))
+	}
+	definition := record("Inner", fields...)
+	for level := range 5 {
+		definition = record(fmt.Sprint("com.example.payments.settlement.events.version2.Level", level), field("inner", definition))
+	}
+	require.Greater(t, len(definition), BytesMax*3/4)
+	parsed(t, asAvro(definition))
+}
+
 func TestBadSchemasAreRefusedWithAReason(t *testing.T) {
 	parsed(t, asAvro(record("Defined")))
 	nested := pair("STRING", "KEY_VALUE", string(JoinPair(nil, []byte("x"))))
@@ -87,6 +109,9 @@ func TestBadSchemasAreRefusedWithAReason(t *testing.T) {
 		{asAvro(`{"type":"fixed","name":"F","size":1e30}`), "whole number"},
 		{asAvro(strings.Repeat(`{"type":"array","items":`, 101) + `"int"` + strings.Repeat("}", 101)), "100 deep"},
 		{asAvro(strings.Repeat("[", BytesMax)), "not JSON"},
+		{asAvro(withAliases("a", 20_000, 0)), "full names"},
+		{asAvro(withAliases("int", 20_000, 0)), "full names"},
+		{asAvro(withAliases("a", 200, 90)), "full names"},
 		{asAvro(strings.Repeat(" ", BytesMax) + `"int"`), "limit"},
 		{of(pb.Schema_Json, `{"type":"record"}`), "name"},
 		{of(pb.Schema_Int8, "x"), "takes no definition"},
