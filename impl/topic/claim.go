@@ -57,19 +57,24 @@ func (c *Consumer) AckInTxn(t *env.Task, ack *wire.Ack) error {
 	})
 }
 
-func (s *subscription) resolveClaims(t *env.Task, ack *wire.Ack) ([]wanted, error) {
-	tp, claims := s.topic, make([]wanted, len(ack.IDs))
-	for i, id := range ack.IDs {
+// resolveClaims makes one claim of all the ids of an entry, because judging one may take a pass over its batch's members.
+func (s *subscription) resolveClaims(t *env.Task, ack *wire.Ack) (claims []wanted, _ error) {
+	tp, indexOf := s.topic, map[log.Offset]int{}
+	for _, id := range ack.IDs {
 		position := positionOf(id.ID)
 		offset, exact := tp.find(s.heldView(), position)
-		claims[i] = wanted{Claim: txn.Claim{Txn: ack.Txn, Offset: offset}, id: id.ID}
+		w := wanted{Claim: txn.Claim{Txn: ack.Txn, Offset: offset}, id: id.ID}
+		earlier, repeated := indexOf[offset]
 		switch {
 		case ack.Cumulative && position.Entry == -1 && offset < tp.messages.End() && offset > 0:
-			claims[i].Offset-- // Clients name the entry before a batch by subtracting one.
+			w.Offset-- // Clients name the entry before a batch by subtracting one.
 		case !exact && tp.messages.Trimmed(position):
 			return nil, tp.errAcked(id.ID)
 		case !exact || !tp.visible(offset):
 			return nil, tp.errNoMessage(id.ID)
+		case repeated:
+			claims[earlier].Left = claims[earlier].Left.Intersect(tp.appendMembers(nil, id.AckSet))
+			continue
 		case len(id.AckSet) > 0:
 			// Bits beyond the batch are clear, like those of the members that are acked.
 			header, err := s.header(t, offset)
@@ -78,9 +83,9 @@ func (s *subscription) resolveClaims(t *env.Task, ack *wire.Ack) ([]wanted, erro
 			} else if err != nil {
 				return nil, err
 			}
-			claims[i].size = header.Messages
-			claims[i].Left = tp.appendMembers(nil, id.AckSet).Within(header.Messages)
+			w.size, w.Left = header.Messages, tp.appendMembers(nil, id.AckSet).Within(header.Messages)
 		}
+		indexOf[w.Offset], claims = len(claims), append(claims, w)
 	}
 	return claims, nil
 }

@@ -108,6 +108,23 @@ func TestAnAckThatConflictsClaimsNothing(t *testing.T) {
 	require.Equal(t, numbered(1, 4), s.unacked())
 }
 
+func TestAnAckThatNamesABatchSeveralTimesIsJudgedAsAWhole(t *testing.T) {
+	s := begin(t)
+	c, first, second := s.consumer(shared), s.transaction(), s.transaction()
+	s.producer("p").publishBatch(batchOf(0, 1, 2, 3, 4))
+	c.receive(5)
+	c.claim(first, "m0", "m2", "m0")
+	require.Equal(t, new(conflict), c.tryClaim(second, "m1", "m2"))
+	whole := c.idsOf([]string{"m1", "m1"})
+	whole[1].AckSet = nil
+	require.Equal(t, new(conflict), c.ackIn(second, pb.CommandAck_Individual, whole))
+	c.claim(second, "m3", "m3")
+	first.end(commit)
+	second.end(commit)
+	c.close()
+	require.Equal(t, []string{"m1", "m4"}, s.unacked())
+}
+
 func TestAClaimOnATrimmedMessageConflicts(t *testing.T) {
 	s := begin(t, tinyLedgers)
 	c := s.received(exclusive, 5)

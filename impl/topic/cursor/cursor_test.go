@@ -80,3 +80,23 @@ func TestTheEndOfALongRunOfAcksIsFound(t *testing.T) {
 		require.Equal(t, end, c.NextUnacked(1))
 	}
 }
+
+func TestTwoAcksMeetInAnyOneMemberOfABatch(t *testing.T) {
+	for _, size := range []int32{1, 8, 63, 64, 65, 128, 150} {
+		leaving := func(stays func(int32) bool) cursor.Members {
+			left := make(cursor.Members, (size+7)/8)
+			for i := range size {
+				if stays(i) {
+					left[i/8] |= 1 << (i % 8)
+				}
+			}
+			return left.Within(size)
+		}
+		for member := range size {
+			takesIt, takesTheRest := leaving(func(i int32) bool { return i != member }), leaving(func(i int32) bool { return i == member })
+			require.True(t, cursor.BothTake(takesIt, takesIt, size))
+			require.False(t, cursor.BothTake(takesIt, takesTheRest, size))
+			require.Equal(t, size > 1, cursor.BothTake(takesTheRest, takesTheRest, size))
+		}
+	}
+}

@@ -2,6 +2,7 @@ package cursor
 
 import (
 	"encoding/binary"
+	"math"
 	"math/bits"
 )
 
@@ -72,12 +73,25 @@ func (m Members) Covers(other Members) bool {
 
 // BothTake reports whether two acks, each given by what it leaves of a batch, take a member in common.
 func BothTake(leftByOne, leftByOther Members, size int32) bool {
-	for i := range int(size+7) / 8 {
+	const word = 8
+	i := 0
+	for ; i+word <= int(size)/8; i += word {
+		if leftByOne.wordAt(i)|leftByOther.wordAt(i) != math.MaxUint64 {
+			return true
+		}
+	}
+	for ; i < int(size+7)/8; i++ {
 		if inBatch(i, size)&^leftByOne.byteAt(i)&^leftByOther.byteAt(i) != 0 {
 			return true
 		}
 	}
 	return false
+}
+
+func (m Members) wordAt(i int) uint64 {
+	var word [8]byte
+	copy(word[:], m[min(i, len(m)):])
+	return binary.LittleEndian.Uint64(word[:])
 }
 
 func (m Members) byteAt(i int) byte {
