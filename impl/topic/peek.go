@@ -94,10 +94,7 @@ func (tp *Topic) IDAt(t *env.Task, at env.WallTime) (id wire.MessageID, err erro
 		if err != nil {
 			return err
 		}
-		for offset < tp.visibleEnd() && tp.hidden(offset) {
-			offset++
-		}
-		id = tp.idOrNext(min(offset, tp.visibleEnd()))
+		id = tp.idOrNext(min(tp.journal.State.Txns.PastHidden(offset), tp.visibleEnd()))
 		return nil
 	})
 	return id, err

@@ -10,7 +10,7 @@ import (
 	"geminga/impl/wire"
 )
 
-// Every read path goes by visibleEnd and hidden, and by nothing else.
+// Every read path goes by visibleEnd and the hidden entries, and by nothing else.
 
 // visibleEnd is the first entry of the oldest open transaction, or else the log's end.
 func (tp *Topic) visibleEnd() log.Offset { return tp.journal.State.Txns.Stable(tp.messages.End()) }
@@ -25,10 +25,7 @@ func (tp *Topic) visible(offset log.Offset) bool {
 // lastMessage looks no further back than from.
 func (tp *Topic) lastMessage(t *env.Task, from log.Offset) (LastMessage, error) {
 	for {
-		first, offset := max(from, tp.messages.Start()), tp.visibleEnd()-1
-		for offset >= first && tp.hidden(offset) {
-			offset--
-		}
+		first, offset := max(from, tp.messages.Start()), tp.journal.State.Txns.BeforeHidden(tp.visibleEnd())
 		if offset < first {
 			return LastMessage{ID: wire.Earliest(), BatchIndex: -1}, nil
 		}
@@ -66,7 +63,7 @@ func (tp *Topic) passHidden() {
 func (s *subscription) passHidden() {
 	end := s.Cursor.Floor()
 	for s.topic.hidden(end) {
-		end = s.Cursor.NextUnacked(end + 1)
+		end = s.Cursor.NextUnacked(s.topic.journal.State.Txns.PastHidden(end))
 	}
 	if end > s.Cursor.Floor() {
 		s.record(state.Change{Kind: state.AckBelow, Offset: end})

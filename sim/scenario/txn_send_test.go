@@ -120,6 +120,22 @@ func TestNoReadPathShowsMarkersOrAbortedEntriesAtTheTail(t *testing.T) {
 	})
 }
 
+func TestALongAbortedTransactionIsPassedOverFromBothSides(t *testing.T) {
+	s := begin(t)
+	c, p, tx := s.consumer(exclusive), s.producer("p"), s.transaction()
+	before := p.publish("before")
+	for _, value := range numbered(0, 100) {
+		p.publish(value, in(tx))
+	}
+	tx.end(abort)
+	require.Equal(t, before, wire.MessageIDOf(c.lastMessage().GetLastMessageId()))
+	p.publish("after")
+	require.Equal(t, []string{"before", "after"}, c.drain())
+	c.ack("before")
+	c.close()
+	require.Equal(t, []string{"after"}, s.unacked())
+}
+
 func TestATopicOfOnlyAbortedEntriesHasNoLastMessage(t *testing.T) {
 	s := begin(t)
 	c, tx := s.consumer(exclusive), s.transaction()

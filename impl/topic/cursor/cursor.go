@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"iter"
 	"slices"
-	"sort"
 
 	"github.com/RoaringBitmap/roaring/v2/roaring64"
 	"github.com/tidwall/btree"
@@ -72,17 +71,10 @@ func (c *Cursor) NextUnacked(from log.Offset) log.Offset {
 	run, stop := c.acked.Iterator(), next+stepsMax
 	for run.AdvanceIfNeeded(next); run.HasNext() && run.Next() == next; next++ {
 		if next == stop {
-			return c.endOfRun(next)
+			return log.Offset(bitmap.EndOfRun(&c.acked, next))
 		}
 	}
 	return log.Offset(next)
-}
-
-// endOfRun returns the first entry that is not acked after one that is.
-func (c *Cursor) endOfRun(acked uint64) log.Offset {
-	rank := c.acked.Rank(acked)
-	length := sort.Search(int(c.acked.Maximum()-acked)+1, func(i int) bool { return c.acked.Rank(acked+uint64(i))-rank < uint64(i) })
-	return log.Offset(acked) + log.Offset(length)
 }
 
 // Backlog counts the entries below end that are not wholly acked. No ack may lie at or past end.

@@ -66,6 +66,16 @@ func (b *Buffer) Stable(end log.Offset) log.Offset {
 // Hidden reports whether an entry is a marker or was aborted.
 func (b *Buffer) Hidden(offset log.Offset) bool { return b.hidden.Contains(uint64(offset)) }
 
+// PastHidden returns the first entry at or after an offset that is not hidden.
+func (b *Buffer) PastHidden(offset log.Offset) log.Offset {
+	return log.Offset(bitmap.EndOfRun(&b.hidden, uint64(offset)))
+}
+
+// BeforeHidden returns the last entry below end that is not hidden, or -1.
+func (b *Buffer) BeforeHidden(end log.Offset) log.Offset {
+	return log.Offset(bitmap.StartOfRun(&b.hidden, uint64(end))) - 1
+}
+
 // CountHidden is how many entries are hidden.
 func (b *Buffer) CountHidden() int64 { return int64(b.hidden.GetCardinality()) }
 
