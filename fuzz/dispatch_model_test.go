@@ -166,7 +166,7 @@ func (m *dispatchMachine) takers(e *dispatchEntry) (takers []*dispatchPeer) {
 		switch {
 		case !p.ready(), holder != nil && holder != p:
 		case m.sharing.Sticky && !coversSlot(p.Ranges, e.slot):
-		case m.sharing.ByKey && !coversSlot(m.shared.RangesOf(&p.Consumer), e.slot):
+		case m.sharing.ByKey && !coversSlot(m.shared.Ranges()[&p.Consumer], e.slot):
 		case len(takers) == 0 || p.Priority < takers[0].Priority:
 			takers = []*dispatchPeer{p}
 		case p.Priority == takers[0].Priority:
@@ -237,7 +237,7 @@ func (m *dispatchMachine) check(t *rapid.T) {
 		if held, paused := p.Unacked(); held != m.heldBy(p) || paused != p.paused || p.permits != p.Permits {
 			t.Fatalf("a consumer holds %d (paused: %t), want %d (%t)", held, paused, m.heldBy(p), p.paused)
 		}
-		for _, r := range m.shared.RangesOf(&p.Consumer) {
+		for _, r := range m.shared.Ranges()[&p.Consumer] {
 			slots += r.Last - r.First + 1
 		}
 	}

@@ -147,7 +147,8 @@ func (c *Consumer) leave() {
 func (c *Consumer) detach() {
 	s := c.subscription
 	c.attached = false
-	s.consumers = slices.DeleteFunc(s.consumers, func(other *Consumer) bool { return other == c })
+	i := slices.Index(s.consumers, c)
+	s.consumers = slices.Delete(s.consumers, i, i+1)
 	s.dispatcher.Remove(&c.flow)
 	s.stopIfEmpty()
 	s.chooseSource()

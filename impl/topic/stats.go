@@ -172,9 +172,9 @@ func (tp *Topic) Observe() Stats {
 	return stats
 }
 
-// Stats returns those of an attached consumer, and a summary of its subscription.
+// Stats returns those of an attached consumer, without its hash slots, and a summary of its subscription.
 func (c *Consumer) Stats() (ConsumerStats, SubscriptionStats) {
-	return c.stats(nil), c.subscription.summary()
+	return c.stats(), c.subscription.summary()
 }
 
 // summary leaves out all that costs more with more consumers.
@@ -189,36 +189,34 @@ func (s *subscription) summary() SubscriptionStats {
 
 func (s *subscription) stats() SubscriptionStats {
 	stats, floor := s.summary(), s.Cursor.Floor()
-	var draining []dispatch.DrainingSlot
+	var ranges map[*dispatch.Consumer][]dispatch.Range
+	draining := map[*dispatch.Consumer][]DrainingSlot{}
 	switch d := s.dispatcher.(type) {
 	case *dispatch.Single:
 		stats.ActiveConsumer = d.Active().Name
 	case *dispatch.Shared:
 		stats.Unacked, stats.PausedByUnacked = d.Unacked()
 		stats.DelayedEntries = s.topic.journal.State.NotDue.CountFrom(floor) + d.Postponed()
-		draining = d.Draining()
+		ranges = d.Ranges()
+		for _, slot := range d.Draining() {
+			draining[slot.By] = append(draining[slot.By], DrainingSlot{Slot: slot.Slot, Unacked: int64(slot.Unacked), Waiting: slot.Waiting})
+		}
 	}
 	for _, c := range s.consumers {
-		stats.Consumers = append(stats.Consumers, c.stats(draining))
+		own := c.stats()
+		own.Ranges, own.Draining = ranges[&c.flow], draining[&c.flow]
+		stats.Consumers = append(stats.Consumers, own)
 	}
 	return stats
 }
 
-func (c *Consumer) stats(draining []dispatch.DrainingSlot) ConsumerStats {
+func (c *Consumer) stats() ConsumerStats {
 	stats := ConsumerStats{
 		Client: c.peer.Client(), Name: c.flow.Name, Metadata: c.asked.GetMetadata(), Permits: c.flow.Permits,
 		Since: c.since, LastFlow: c.lastFlow, LastAck: c.lastAck, LastDelivery: c.lastDelivery,
 		Delivered: c.delivered.Traffic, Acked: c.acked.Traffic,
 	}
 	stats.Unacked, stats.PausedByUnacked = c.flow.Unacked()
-	if shared := c.subscription.shared; shared != nil {
-		stats.Ranges = shared.RangesOf(&c.flow)
-	}
-	for _, slot := range draining {
-		if slot.By == &c.flow {
-			stats.Draining = append(stats.Draining, DrainingSlot{Slot: slot.Slot, Unacked: int64(slot.Unacked), Waiting: slot.Waiting})
-		}
-	}
 	return stats
 }
 

@@ -1,6 +1,7 @@
 package topic
 
 import (
+	"slices"
 	"time"
 
 	"geminga/impl/env"
@@ -148,9 +149,9 @@ func (tp *Topic) startOf(t *env.Task, asked *pb.CommandSubscribe) (log.Offset, e
 
 // rivalsOf returns the consumers because of which a newcomer would be refused.
 func (s *subscription) rivalsOf(asked *pb.CommandSubscribe, wanted kind) (rivals []*Consumer) {
-	ranges := rangesOf(asked)
+	ranges, _ := dispatch.SortRanges(rangesOf(asked)) // If they are not valid, that is the refusal.
 	for _, c := range s.consumers {
-		if wanted != s.kind || wanted.subType == pb.CommandSubscribe_Exclusive || wanted.sharing.Sticky && dispatch.Overlap(ranges, c.flow.Ranges) {
+		if wanted != s.kind || wanted.subType == pb.CommandSubscribe_Exclusive || wanted.sharing.Sticky && slices.ContainsFunc(c.flow.Ranges, ranges.Overlap) {
 			rivals = append(rivals, c)
 		}
 	}

@@ -99,7 +99,7 @@ func TestRangesSplitAndMerge(t *testing.T) {
 	d := s.share(dispatch.Sharing{ByKey: true})
 	owns := func(c *dispatch.Consumer, first, last dispatch.Slot) {
 		t.Helper()
-		require.Equal(t, []dispatch.Range{{First: first, Last: last}}, d.RangesOf(c))
+		require.Equal(t, []dispatch.Range{{First: first, Last: last}}, d.Ranges()[c])
 	}
 	a, b, c := s.join(t, 0), s.join(t, 0), s.join(t, 0)
 	owns(c, 0, 16383)
@@ -237,4 +237,48 @@ func TestAnEntryDoesNotPassThoseQueuedForAConsumerThatHasJustGainedRoom(t *testi
 		require.NoError(t, s.Add(&dispatch.Consumer{Receiver: &hesitant{s, refusals}, Permits: 9, Ranges: []dispatch.Range{{First: slot, Last: slot}}}))
 		require.Equal(t, []log.Offset{0, 1, 2, 3, 4, 5, 6, 7}, s.publish(8), "after %d refusals", refusals)
 	}
+}
+
+// standby counts its notices.
+type standby struct {
+	*stream
+	hasRoom bool
+	notices []bool
+}
+
+func (s *standby) Writable() bool       { return s.hasRoom }
+func (s *standby) OnActive(active bool) { s.notices = append(s.notices, active) }
+
+func TestAStandbyWithNoRoomIsToldOnlyWhenItsOwnPartChanges(t *testing.T) {
+	s := newStream(wire.Metadata{})
+	d := dispatch.NewFailover(s, s.acks, wire.NoPartition)
+	s.Dispatcher = d
+	second, reading, stalled := &standby{stream: s}, &standby{stream: s, hasRoom: true}, &standby{stream: s}
+	for _, receiver := range []*standby{second, reading, stalled} {
+		require.NoError(t, d.Add(&dispatch.Consumer{Receiver: receiver, Priority: 1}))
+	}
+	s.publish(0)
+	for range 2 {
+		first := s.join(t, 0)
+		s.publish(0)
+		d.Remove(first)
+		s.publish(0)
+	}
+	require.Equal(t, []bool{true, false, true, false, true}, second.notices)
+	require.Equal(t, make([]bool, 5), reading.notices)
+	require.Equal(t, []bool{false}, stalled.notices)
+}
+
+func TestStickyRangesFitBetweenThoseOfOthersOrAreRefusedWhole(t *testing.T) {
+	s := newStream(wire.Metadata{})
+	d := s.share(dispatch.Sharing{ByKey: true, Sticky: true})
+	one := s.join(t, 0, dispatch.Range{First: 30, Last: 39}, dispatch.Range{First: 10, Last: 19})
+	for _, clash := range []dispatch.Range{{First: 5, Last: 10}, {First: 19, Last: 20}, {First: 32, Last: 33}, {First: 25, Last: 50}} {
+		require.ErrorContains(t, d.Add(&dispatch.Consumer{Receiver: s, Ranges: []dispatch.Range{{First: 0, Last: 1}, clash}}), "overlaps")
+	}
+	other := s.join(t, 0, dispatch.Range{First: 40, Last: 40}, dispatch.Range{First: 0, Last: 9}, dispatch.Range{First: 20, Last: 29})
+	require.Equal(t, map[*dispatch.Consumer][]dispatch.Range{
+		one:   {{First: 10, Last: 19}, {First: 30, Last: 39}},
+		other: {{First: 0, Last: 9}, {First: 20, Last: 29}, {First: 40, Last: 40}},
+	}, d.Ranges())
 }

@@ -117,12 +117,11 @@ func (d *Shared) Draining() (slots []DrainingSlot) {
 	return slots
 }
 
-// RangesOf lists the slots that a Key_Shared consumer owns.
-func (d *Shared) RangesOf(c *Consumer) (ranges []Range) {
+// Ranges lists the slots that each Key_Shared consumer owns.
+func (d *Shared) Ranges() map[*Consumer][]Range {
+	ranges := map[*Consumer][]Range{}
 	for _, r := range d.assignment {
-		if r.to == c {
-			ranges = append(ranges, r.Range)
-		}
+		ranges[r.to] = append(ranges[r.to], r.Range)
 	}
 	return ranges
 }

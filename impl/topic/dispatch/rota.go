@@ -31,7 +31,8 @@ func (r *rota) add(c *Consumer) {
 func (r *rota) remove(c *Consumer) {
 	i, _ := r.find(c.Priority)
 	l := r.levels[i]
-	if l.consumers = slices.DeleteFunc(l.consumers, func(other *Consumer) bool { return other == c }); len(l.consumers) == 0 {
+	at := slices.Index(l.consumers, c)
+	if l.consumers = slices.Delete(l.consumers, at, at+1); len(l.consumers) == 0 {
 		r.levels = slices.Delete(r.levels, i, i+1)
 	}
 }

@@ -23,6 +23,7 @@ type Single struct {
 	consumers []*Consumer // Best first.
 	active    *Consumer
 	untold    bool
+	changed   bool // The active one has, since consumers were last told.
 	// returned are entries below next whose claims were aborted. They go out again ahead of the rest.
 	returned roaring64.Bitmap
 }
@@ -50,7 +51,7 @@ func (d *Single) Add(c *Consumer) error {
 	if !d.failover && d.active != nil {
 		return wire.Errorf(pb.ServerError_ConsumerBusy, "Exclusive consumer is already connected")
 	}
-	if err := checkRanges(c.Ranges); err != nil {
+	if _, err := SortRanges(c.Ranges); err != nil {
 		return err
 	}
 	d.consumers = append(d.consumers, c)
@@ -83,11 +84,12 @@ func (d *Single) choose() {
 	if chosen == d.active {
 		return
 	}
+	for _, c := range d.consumers {
+		c.told = c.told && c != d.active && c != chosen
+	}
+	d.changed = true
 	d.active, d.untold = chosen, d.failover
 	d.rewind()
-	for _, c := range d.consumers {
-		c.told = false
-	}
 }
 
 // Redeliver starts again from the first unacked entry, whatever is listed, which keeps the order.
@@ -148,18 +150,19 @@ func (d *Single) take(offset log.Offset) {
 	}
 }
 
-// tellWhoIsActive waits for Dispatch, so that a newcomer has had the reply to its SUBSCRIBE.
+// tellWhoIsActive waits for Dispatch, so that a newcomer has had the reply to its SUBSCRIBE. As in Pulsar,
+// a standby hears of each change, but not if it has no room: others could then make its notices pile up.
 func (d *Single) tellWhoIsActive() {
 	if !d.untold {
 		return
 	}
-	d.untold = false
 	for _, c := range d.consumers {
-		if !c.told {
+		if !c.told || d.changed && c.Receiver.Writable() {
 			c.told = true
 			c.Receiver.OnActive(c == d.active)
 		}
 	}
+	d.untold, d.changed = false, false
 }
 
 func (d *Single) wanted(e *entry.Entry) bool {

@@ -48,17 +48,31 @@ func slotOf(e *entry.Entry) Slot {
 	return SlotOfKey(metadata.Key)
 }
 
-func checkRanges(ranges []Range) error {
+// SortedRanges are in order, and do not overlap.
+type SortedRanges []Range
+
+// SortRanges refuses ranges that no consumer could have.
+func SortRanges(ranges []Range) (SortedRanges, error) {
 	sorted := slices.SortedFunc(slices.Values(ranges), func(a, b Range) int { return cmp.Compare(a.First, b.First) })
 	for i, r := range sorted {
 		if r.First < 0 || r.First > r.Last || r.Last >= Slots {
-			return wire.Errorf(pb.ServerError_ConsumerAssignError, "hash range [%d,%d] does not lie in [0,%d]", r.First, r.Last, Slots-1)
+			return nil, wire.Errorf(pb.ServerError_ConsumerAssignError, "hash range [%d,%d] does not lie in [0,%d]", r.First, r.Last, Slots-1)
 		}
 		if i > 0 && r.First <= sorted[i-1].Last {
-			return wire.Errorf(pb.ServerError_ConsumerAssignError, "hash range [%d,%d] overlaps [%d,%d]", r.First, r.Last, sorted[i-1].First, sorted[i-1].Last)
+			return nil, errOverlap(r, sorted[i-1])
 		}
 	}
-	return nil
+	return sorted, nil
+}
+
+// Overlap reports whether any of them has a slot of the range.
+func (s SortedRanges) Overlap(r Range) bool {
+	i := sort.Search(len(s), func(i int) bool { return s[i].Last >= r.First })
+	return i < len(s) && s[i].First <= r.Last
+}
+
+func errOverlap(one, other Range) error {
+	return wire.Errorf(pb.ServerError_ConsumerAssignError, "hash range [%d,%d] overlaps [%d,%d]", one.First, one.Last, other.First, other.Last)
 }
 
 // assignment says which consumer each slot belongs to. Its ranges are in order and do not overlap.
@@ -82,17 +96,20 @@ func (a *assignment) claim(c *Consumer) error {
 	if len(c.Ranges) == 0 {
 		return wire.Errorf(pb.ServerError_ConsumerAssignError, "a sticky consumer must name its hash ranges")
 	}
-	all := slices.Clone(c.Ranges)
-	for _, taken := range *a {
-		all = append(all, taken.Range)
-	}
-	if err := checkRanges(all); err != nil {
+	asked, err := SortRanges(c.Ranges)
+	if err != nil {
 		return err
 	}
-	for _, r := range c.Ranges {
-		*a = append(*a, assigned{Range: r, to: c})
+	merged, above := make(assignment, 0, len(*a)+len(asked)), *a
+	for _, r := range asked {
+		below := sort.Search(len(above), func(i int) bool { return above[i].Last >= r.First })
+		if below < len(above) && above[below].First <= r.Last {
+			return errOverlap(r, above[below].Range)
+		}
+		merged, above = append(append(merged, above[:below]...), assigned{Range: r, to: c}), above[below:]
 	}
-	slices.SortFunc(*a, func(x, y assigned) int { return cmp.Compare(x.First, y.First) })
+	merged = append(merged, above...)
+	*a = merged
 	return nil
 }
 
@@ -131,8 +148,5 @@ func (a *assignment) merge(c *Consumer) {
 	} else if i > 0 {
 		ranges[i-1].Last = ranges[i].Last
 	}
-	a.release(c)
+	*a = slices.Delete(ranges, i, i+1)
 }
-
-// Overlap reports whether two consumers could not both have their ranges.
-func Overlap(a, b []Range) bool { return checkRanges(slices.Concat(a, b)) != nil }
