@@ -137,7 +137,7 @@ func (c *connection) handle(frame wire.Frame) error {
 		return malformed
 	}
 	if refusal == nil {
-		refusal = c.admit(command, frame.CommandBytes())
+		refusal = c.admit(command)
 	}
 	if refusal != nil {
 		return c.refuseCommand(command, refusal)
@@ -223,7 +223,7 @@ func (c *connection) client() topic.Client {
 
 // request runs a command's work that must wait, as a task of the given scope.
 func (c *connection) request(scope *env.Scope, command proto.Message, work func(*env.Task)) {
-	bytes := proto.Size(command)
+	bytes := heldBytes(command)
 	c.requests, c.requestBytes = c.requests+1, c.requestBytes+bytes
 	finish := func() {
 		c.requests, c.requestBytes = c.requests-1, c.requestBytes-bytes

@@ -23,7 +23,28 @@ const (
 	smallCommandBytes = 1 << 10
 	// attachedBytesMax bounds the commands that one connection's producers and consumers keep.
 	attachedBytesMax = 16 << 20
+	// elementBytes is about what a property or a hash range takes once decoded, however short it is.
+	elementBytes = 100
 )
+
+// heldBytes is what it costs to keep a command.
+func heldBytes(command proto.Message) int {
+	return proto.Size(command) + elementBytes*elementsIn(command.ProtoReflect())
+}
+
+func elementsIn(message protoreflect.Message) (count int) {
+	message.Range(func(field protoreflect.FieldDescriptor, value protoreflect.Value) bool {
+		switch {
+		case field.Message() == nil:
+		case field.IsList():
+			count += value.List().Len()
+		default:
+			count += elementsIn(value.Message())
+		}
+		return true
+	})
+	return count
+}
 
 // decode refuses a command by its size before it is decoded. The refusal comes with enough of it for refuseCommand.
 func decode(frame wire.Frame) (command *pb.BaseCommand, refusal, malformed error) {
@@ -45,8 +66,8 @@ func errCommandTooLarge(frame wire.Frame) error {
 	return refusef(ErrInvalid, "%v takes %d bytes: the limit is %d, and %d more for a schema", frame.Type, frame.CommandBytes(), commandBytesMax, schema.BytesMax)
 }
 
-// admit refuses a command of so many bytes that would make the connection hold too much.
-func (c *connection) admit(command *pb.BaseCommand, bytes int) error {
+// admit refuses a command that would make the connection hold too much.
+func (c *connection) admit(command *pb.BaseCommand) error {
 	added := false
 	switch command.GetType() {
 	case pb.BaseCommand_PING, pb.BaseCommand_PONG, pb.BaseCommand_CONNECT, pb.BaseCommand_AUTH_RESPONSE, pb.BaseCommand_WATCH_TOPIC_LIST_CLOSE:
@@ -60,7 +81,7 @@ func (c *connection) admit(command *pb.BaseCommand, bytes int) error {
 	switch most := c.broker.config.AttachmentsMax; {
 	case c.requests >= requestsMax && !closes:
 		return wire.Errorf(pb.ServerError_TooManyRequests, "this connection has %d requests under way", c.requests)
-	case c.requestBytes >= requestBytesMax && bytes > smallCommandBytes:
+	case c.requestBytes >= requestBytesMax && heldBytes(command) > smallCommandBytes:
 		return wire.Errorf(pb.ServerError_TooManyRequests, "this connection has %d bytes of requests under way", c.requestBytes)
 	case added && c.producers.Len()+c.consumers.Len() >= most:
 		return refusef(ErrInvalid, "this connection has %d producers and consumers, which is maxAttachmentsPerConnection", most)
@@ -72,7 +93,7 @@ func (c *connection) admit(command *pb.BaseCommand, bytes int) error {
 
 // keepWhileAttached counts a PRODUCER or a SUBSCRIBE against the connection. Its schema is not kept.
 func (c *connection) keepWhileAttached(attachment *env.Scope, command proto.Message, declared *pb.Schema) {
-	bytes := proto.Size(command) - proto.Size(declared)
+	bytes := heldBytes(command) - heldBytes(declared)
 	c.attachedBytes += bytes
 	attachment.OnClose(func() { c.attachedBytes -= bytes })
 }

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -168,7 +169,7 @@ func TestTheEdgesOfNames(t *testing.T) {
 
 func TestWhatAttachmentsKeepIsBounded(t *testing.T) {
 	r := newCluster(t, sim.Options{}).Connect(one)
-	const fit = 257 // The last of them crosses 16 MiB, since an envelope is not kept.
+	const fit = 256 // The last of them crosses 16 MiB.
 	for id := range uint64(fit) {
 		r.Write(subscribeWithProperty(t, id, 64<<10))
 		expectSuccess(r)
@@ -185,7 +186,7 @@ func TestWhatWaitingRequestsKeepIsBoundedAndSmallOnesStillPass(t *testing.T) {
 	c := newCluster(t, sim.Options{})
 	r := c.Connect(one)
 	outage := c.CutOffMetadata(one)
-	const fit = 129
+	const fit = 128
 	for id := range uint64(fit + 1) {
 		r.Write(subscribeWithProperty(t, id, 64<<10))
 	}
@@ -510,4 +511,18 @@ func TestARoleCannotUseUpATopicsQuestionsToCoordinators(t *testing.T) {
 	c.Advance(100 * time.Millisecond)
 	c.Heal()
 	owner.Expect(pb.BaseCommand_SEND_RECEIPT)
+}
+
+func TestEmptyPropertiesAreNotFree(t *testing.T) {
+	r := newCluster(t, sim.Options{}).Connect(one)
+	const fit = 16 // Each is charged 106 bytes for each of its pairs.
+	for id := range uint64(fit + 1) {
+		command := subscribe("t", id)
+		command.SubType = pb.CommandSubscribe_Shared.Enum()
+		command.Metadata = slices.Repeat([]*pb.KeyValue{{Key: new(""), Value: new("")}}, 10_000)
+		if r.Send(command); id < fit {
+			expectSuccess(r)
+		}
+	}
+	require.Contains(t, r.Next().Error.GetMessage(), "may take 16777216")
 }
