@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"maps"
 	"slices"
+	"strings"
 
 	"geminga/impl/assert"
 	"geminga/impl/wire"
@@ -70,11 +71,11 @@ func (p *Properties) UnmarshalJSON(text []byte) error {
 // Pairs are what a client has said of itself. Statistics share them with its command, for the same reason.
 type Pairs []*pb.KeyValue
 
-// Map has the last value of each key.
+// Map has the last value of each key, as JSON can spell it.
 func (p Pairs) Map() map[string]string {
 	values := make(map[string]string, len(p))
 	for _, pair := range p {
-		values[pair.GetKey()] = pair.GetValue()
+		values[strings.ToValidUTF8(pair.GetKey(), "\ufffd")] = pair.GetValue()
 	}
 	return values
 }

@@ -32,6 +32,7 @@ func weighValue(v reflect.Value) int {
 			bytes += weighValue(key) + weighValue(value)
 		}
 	case reflect.Struct:
+		bytes = 0 // So a change, which has an empty result for each partition, never needs room.
 		for field, value := range v.Fields() {
 			if field.IsExported() || field.Anonymous {
 				bytes += weighValue(value)
