@@ -27,7 +27,8 @@ type avroShape struct {
 	canonical []byte
 }
 
-func parseAvro(definition []byte) (parsed avroShape, err error) {
+// parseAvro is told how many key-value schemas the definition lies within. The halves of each share its limit.
+func parseAvro(definition []byte, nesting int) (parsed avroShape, err error) {
 	var tree any
 	if err := json.Unmarshal(definition, &tree); err != nil {
 		return parsed, fmt.Errorf("its definition is not JSON: %w", err)
@@ -35,8 +36,8 @@ func parseAvro(definition []byte) (parsed avroShape, err error) {
 	if tree, err = tameType(tree, 0); err != nil {
 		return parsed, err
 	}
-	if bytes := copiedBytes(tree, 0, 0); bytes > avroCopiedBytesMax {
-		return parsed, fmt.Errorf("its full names, each counted once for every level of its nesting, take %d bytes, and the limit is %d", bytes, avroCopiedBytesMax)
+	if bytes, most := copiedBytes(tree), avroCopiedBytesMax>>nesting; bytes > most {
+		return parsed, fmt.Errorf("its full names, each counted once for every level of its nesting, take %d bytes, and the limit is %d", bytes, most)
 	}
 	tamed, err := json.Marshal(tree)
 	if err != nil {

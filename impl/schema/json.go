@@ -13,8 +13,8 @@ type draftShape struct {
 	definition []byte
 }
 
-func parseJSON(definition []byte) (shape, error) {
-	parsed, err := parseAvro(definition)
+func parseJSON(definition []byte, nesting int) (shape, error) {
+	parsed, err := parseAvro(definition, nesting)
 	if err == nil {
 		return parsed, nil
 	}

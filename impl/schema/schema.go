@@ -96,11 +96,11 @@ func parse(s wire.Schema, nesting int) (*Parsed, error) {
 func shapeOf(s wire.Schema, nesting int) (shape, error) {
 	switch s.Type {
 	case pb.Schema_Avro:
-		return parseAvro(s.Definition)
+		return parseAvro(s.Definition, nesting)
 	case pb.Schema_Json:
-		return parseJSON(s.Definition)
+		return parseJSON(s.Definition, nesting)
 	case pb.Schema_Protobuf: // Written as Avro, which has no place for the field numbers that decide what can be read.
-		described, err := parseAvro(s.Definition)
+		described, err := parseAvro(s.Definition, nesting)
 		return opaque(described.canonical), err
 	case pb.Schema_ProtobufNative:
 		return parseDescriptors(s.Definition)

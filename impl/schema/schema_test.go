@@ -79,6 +79,20 @@ func withAliases(alias string, count, depth int) string {
 	return record(strings.Repeat("$", 250)+".Top", field("x", definition))
 }
 
+// withReferencesByAlias names a type of the longest name by a short one, within so many records.
+func withReferencesByAlias(count, depth int) string {
+	var fields []string
+	for i := range count {
+		fields = append(fields, field(fmt.Sprint("f", i), `"a.b"`))
+	}
+	definition := record("Inner", fields...)
+	for level := range depth {
+		definition = record(fmt.Sprint("R", level), field("x", definition))
+	}
+	named := `{"type":"fixed","size":1,"name":"` + strings.Repeat("$", 256) + `","aliases":["a.b"]}`
+	return record("Top", field("named", named), field("x", definition))
+}
+
 func TestASchemaOfTheLargestSizeMayHaveLongNamesAndNest(t *testing.T) {
 	var fields []string
 	for i := range 4000 {
@@ -94,6 +108,8 @@ func TestASchemaOfTheLargestSizeMayHaveLongNamesAndNest(t *testing.T) {
 
 func TestBadSchemasAreRefusedWithAReason(t *testing.T) {
 	parsed(t, asAvro(record("Defined")))
+	parsed(t, asAvro(withAliases("a", 2000, 0)))
+	parsed(t, asAvro(withReferencesByAlias(50, 40)))
 	nested := pair("STRING", "KEY_VALUE", string(JoinPair(nil, []byte("x"))))
 	nested.Properties["value.schema.properties"] = `{"value.schema.type":"INT8"}`
 	for _, c := range []struct {
@@ -112,6 +128,8 @@ func TestBadSchemasAreRefusedWithAReason(t *testing.T) {
 		{asAvro(withAliases("a", 20_000, 0)), "full names"},
 		{asAvro(withAliases("int", 20_000, 0)), "full names"},
 		{asAvro(withAliases("a", 200, 90)), "full names"},
+		{asAvro(withReferencesByAlias(500, 40)), "full names"},
+		{pair("STRING", "AVRO", withAliases("a", 2000, 0)), "full names"},
 		{asAvro(strings.Repeat(" ", BytesMax) + `"int"`), "limit"},
 		{of(pb.Schema_Json, `{"type":"record"}`), "name"},
 		{of(pb.Schema_Int8, "x"), "takes no definition"},
