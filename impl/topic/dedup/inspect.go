@@ -15,7 +15,7 @@ import (
 // The ids that a batch skips are stored with it, and stay in its producer's mark. They may take idsBytesFree,
 // and idsPerBodyByte for each byte that was sent, so that a body which compresses well cannot claim much memory.
 const (
-	idsBytesFree   = 16 << 10
+	idsBytesFree   = 1 << 10
 	idsPerBodyByte = 4
 )
 

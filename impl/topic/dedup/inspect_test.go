@@ -119,3 +119,20 @@ func TestOverlapThatCannotBeReadFailsOpenly(t *testing.T) {
 	_, _, err = strip(t, &wire.Metadata{Sequence: 5, HighestSequence: 7, Messages: 1}, body, 4)
 	require.ErrorContains(t, err, "not a batch")
 }
+
+func TestTheGapsOfABatchAreKnownHoweverManyItsMembers(t *testing.T) {
+	var mark dedup.Mark
+	for _, members := range []wire.SequenceID{10, 5000, 6000} {
+		ids := []wire.SequenceID{mark.Highest + 1}
+		for i := members; i > 0; i-- { // Out of order, as no client sends them.
+			ids = append(ids, ids[0]+2*i)
+		}
+		h, err := inspect(batch(t, pb.CompressionType_NONE, ids...))
+		require.NoError(t, err)
+		mark.Advance(&h)
+		for _, id := range ids[2:] {
+			require.Equal(t, dedup.Duplicate, mark.Judge(&entry.Sequences{First: id, Last: id}))
+			require.Equal(t, dedup.New, mark.Judge(&entry.Sequences{First: id + 1, Last: id + 1}))
+		}
+	}
+}

@@ -36,7 +36,12 @@ type Mark struct {
 	first, last wire.SequenceID
 	ids         []byte
 	guessed     bool
+	// sorted are the ids, once they have been searched, if they are many. Clones share them.
+	sorted []wire.SequenceID
 }
+
+// scannedBytesMax is the most ids that each send may have read again. A resend costs its sender next to nothing.
+const scannedBytesMax = 4 << 10
 
 // Advance takes in a stored send.
 func (m *Mark) Advance(h *entry.Header) {
@@ -45,7 +50,7 @@ func (m *Mark) Advance(h *entry.Header) {
 		m.Highest = s.Last
 	}
 	m.Seen, m.Time, m.first, m.last, m.guessed = true, h.Time, s.First, s.Last, h.Is(entry.Guessed)
-	m.ids = append(m.ids[:0], s.IDs...)
+	m.ids, m.sorted = append(m.ids[:0], s.IDs...), nil
 }
 
 // Judge compares a send with all that the mark has taken in.
@@ -68,14 +73,29 @@ func (m *Mark) Judge(s *entry.Sequences) Verdict {
 }
 
 func (m *Mark) used(id wire.SequenceID) bool {
+	if len(m.ids) > scannedBytesMax {
+		if m.sorted == nil {
+			m.sorted = slices.Sorted(m.eachID)
+		}
+		_, found := slices.BinarySearch(m.sorted, id)
+		return found
+	}
+	for each := range m.eachID {
+		if each == id {
+			return true
+		}
+	}
+	return len(m.ids) == 0 && id <= m.last
+}
+
+func (m *Mark) eachID(yield func(wire.SequenceID) bool) {
 	for ids := m.ids; len(ids) > 0; {
 		distance, width := binary.Varint(ids)
-		if width <= 0 || m.first+wire.SequenceID(distance) == id {
-			return true
+		if width <= 0 || !yield(m.first+wire.SequenceID(distance)) {
+			return
 		}
 		ids = ids[width:]
 	}
-	return len(m.ids) == 0 && id <= m.last
 }
 
 // Clone returns a mark that advances on its own.
