@@ -48,6 +48,7 @@ type connection struct {
 	outflow
 	turn
 	declarations
+	unparking
 
 	ack      wire.Ack // Reused, so that acks do not allocate.
 	ackWords int      // Of the ack sets that it has held, for which it may still keep room.

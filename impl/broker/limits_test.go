@@ -343,6 +343,26 @@ func TestBatchesThatExpandKeepTheirOrderWhenTheyHaveWaitedForARate(t *testing.T)
 	}
 }
 
+func TestBatchesThatExpandAllGoOnWhenTheyHaveWaitedForOneTransaction(t *testing.T) {
+	c := newCluster(t, sim.Options{})
+	r := c.Connect(one)
+	r.Send(&pb.CommandNewTxn{RequestId: new(uint64(1)), TcId: new(uint64(0)), TxnTtlSeconds: new(uint64(60_000))})
+	txn := wire.TxnID{Least: r.Expect(pb.BaseCommand_NEW_TXN_RESPONSE).NewTxnResponse.GetTxnidLeastBits()}
+	metadata := wire.Metadata{ProducerName: []byte("p"), PublishTime: 1, IsBatch: true, Messages: 2, Compression: pb.CompressionType_ZSTD, UncompressedBytes: 8 << 20}
+	payload := wire.AppendPayload(nil, &metadata, nil, nil)
+	const producers = 4
+	var frames []byte
+	for id := range uint64(producers) {
+		r.Send(&pb.CommandProducer{Topic: new("t"), ProducerId: &id, RequestId: &id})
+		r.Expect(pb.BaseCommand_PRODUCER_SUCCESS)
+		frames = append((&wire.Send{Producer: wire.ProducerID(id), HasTxn: true, Txn: txn}).AppendHeader(frames, len(payload)), payload...)
+	}
+	r.Write(frames)
+	for id := range producers {
+		require.EqualValues(t, id, r.Expect(pb.BaseCommand_SEND_RECEIPT).SendReceipt.GetProducerId())
+	}
+}
+
 func TestABatchCannotMakeATopicKeepFarMoreThanWasSent(t *testing.T) {
 	c := newCluster(t, sim.Options{Settings: []string{"brokerDeduplicationEnabled=true", "defaultRetentionTimeInMinutes=-1", "defaultRetentionSizeInMB=-1"}})
 	r := c.producing()

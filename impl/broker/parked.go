@@ -16,10 +16,30 @@ type parking struct {
 	parked      queue.Queue[parkedSend]
 	parkedBytes int
 	// block is what payloads are cut from. A shared one would be kept alive by the slowest producer.
-	block         []byte
-	suspended     bool // A task waits for the first send's enlistment, or for the loop's next turn.
-	expandedBytes int  // Of the compressed batches since it last waited for that.
-	unparked      env.Signal
+	block     []byte
+	suspended bool // A task waits for the first send's enlistment, or for the loop's next turn.
+	unparked  env.Signal
+}
+
+// unparking has a connection's producers share a turn's worth of compressed batches. One answer may let all of them go on.
+type unparking struct {
+	unparkedBytes int // Expanded, since they last rested.
+	rested        env.Signal
+}
+
+func (c *connection) spendOnUnparking(expandedBytes int) {
+	if c.unparkedBytes += expandedBytes; c.unparkedBytes >= turnExpandedBytesMax {
+		c.scope.After(0, func() {
+			c.unparkedBytes = 0
+			c.rested.Broadcast()
+		})
+	}
+}
+
+func (c *connection) awaitRest(t *env.Task) {
+	for c.unparkedBytes >= turnExpandedBytesMax {
+		c.rested.Wait(t)
+	}
 }
 
 type parkedSend struct {
@@ -65,9 +85,8 @@ func (p *producer) OnTurn() {
 			p.suspend(first.enlistment.Wait)
 			return
 		}
-		if p.expandedBytes >= turnExpandedBytesMax {
-			p.expandedBytes = 0
-			p.suspend(func(t *env.Task) { t.Sleep(0) })
+		if p.connection.unparkedBytes >= turnExpandedBytesMax {
+			p.suspend(p.connection.awaitRest)
 			return
 		}
 		if !p.attached.TakeTurn() {
@@ -114,7 +133,7 @@ func (p *producer) publishParked(parked *parkedSend) error {
 	if err != nil {
 		return err
 	}
-	p.expandedBytes += metadata.ExpandedBytes()
+	p.connection.spendOnUnparking(metadata.ExpandedBytes())
 	return p.attached.Publish(&parked.send, &payload, &metadata, parked.held)
 }
 
