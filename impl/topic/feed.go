@@ -112,10 +112,19 @@ func (f *feed) Free(offset log.Offset) (cursor.Members, bool) {
 
 func (f *feed) NotDue(offset log.Offset) bool { return f.topic.journal.State.NotDue.Holds(offset) }
 
+// Entry charges the turn even for an entry that is not delivered: to find its key takes a pass over its properties.
 func (f *feed) Entry(offset log.Offset) *entry.Entry {
 	if !(*subscription)(f).takeTurn() {
 		return nil
 	}
+	e := f.atHand(offset)
+	if e != nil {
+		f.topic.dispatching.Handle(len(e.Payload))
+	}
+	return e
+}
+
+func (f *feed) atHand(offset log.Offset) *entry.Entry {
 	if s := (*subscription)(f); s.inView(offset) {
 		return s.survivor(offset)
 	}

@@ -52,6 +52,7 @@ func (p *Producer) Publish(send *wire.Send, payload *wire.Payload, metadata *wir
 	if send.HasTxn && !p.TakesPartIn(send.Txn) {
 		return errNotEnlisted
 	}
+	tp.publishing.Handle(payload.ChecksummedBytes())
 	tp.publishing.Spend(metadata.Messages, payload.ChecksummedBytes())
 	header := tp.nextHeader(send, metadata)
 	verdict, err := p.judge(&header, send, payload, metadata)

@@ -162,3 +162,30 @@ func TestAPacedConsumerKeepsUpWithItsOwnTopic(t *testing.T) {
 	require.Greater(t, s.stats().Subscriptions[0].Delivered.Messages, int64(900))
 	c.receive(1000)
 }
+
+// Each takes a pass over the entry's properties to find that its key is not theirs.
+func TestEntriesThatAreOnlyLookedAtCountAgainstATopicsTurn(t *testing.T) {
+	s := begin(t)
+	other := s.elsewhere()
+	c := s.consumer(exclusive, permits(0))
+	var flows []byte
+	const readers = 5
+	for id := range uint64(readers) {
+		c.Send(&pb.CommandSubscribe{
+			Topic: &s.topic, Subscription: new(fmt.Sprint("r", id)), SubType: exclusive.Enum(), ConsumerId: new(10 + id), RequestId: c.nextRequest(),
+			KeySharedMeta: &pb.KeySharedMeta{KeySharedMode: pb.KeySharedMode_STICKY.Enum(), HashRanges: []*pb.IntRange{{Start: new(int32(293)), End: new(int32(293))}}},
+		})
+		c.succeeded()
+		flows = wire.AppendCommand(flows, &pb.CommandFlow{ConsumerId: new(10 + id), MessagePermits: new(uint32(1))})
+	}
+	c.Send(&pb.CommandSubscribe{Topic: &other.topic, Subscription: new("billing"), SubType: exclusive.Enum(), ConsumerId: new(uint64(7)), RequestId: c.nextRequest()})
+	c.succeeded()
+	p := s.producer("p")
+	p.publish(padded([]string{"large"}, 3<<20)[0], key("hello"))
+	p.publish("wanted", key("key1"))
+	other.publish("urgent")
+	c.Write(wire.AppendCommand(flows, &pb.CommandFlow{ConsumerId: new(uint64(7)), MessagePermits: new(uint32(1))}))
+	messages := c.gather(pb.BaseCommand_MESSAGE)
+	require.Len(t, messages, readers+1)
+	require.Equal(t, 1, slices.IndexFunc(messages, func(r sim.Reply) bool { return r.Message.GetConsumerId() == 7 }))
+}

@@ -93,11 +93,11 @@ func (l *Line) Leave(p *Place) {
 	p.waiting, p.ahead, p.behind = false, nil, nil
 }
 
-// Spend pays for an entry that was admitted.
-func (l *Line) Spend(messages int32, bytes int) {
-	l.bytes += bytes
-	l.bucket.Spend(l.loop.Now(), messages, bytes)
-}
+// Handle counts an entry that was admitted against the turn, whether or not it then goes anywhere.
+func (l *Line) Handle(bytes int) { l.bytes += bytes }
+
+// Spend pays the rate for one that does.
+func (l *Line) Spend(messages int32, bytes int) { l.bucket.Spend(l.loop.Now(), messages, bytes) }
 
 func (l *Line) open() bool {
 	now := l.loop.Now()

@@ -53,6 +53,7 @@ func TestALineWithNoRateStillLeavesTheRestOfALongTurnToOthers(t *testing.T) {
 	for i := range places {
 		places[i].Call = func() {
 			for line.Admit(&places[i]) {
+				line.Handle(1 << 20)
 				line.Spend(1, 1<<20)
 				sent[i]++
 			}
