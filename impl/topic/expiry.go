@@ -21,6 +21,9 @@ const (
 	expiryReadEntries = 256
 )
 
+// expiryStepsMax is how many delayed entries, and runs between them, a check passes before the loop's next turn.
+const expiryStepsMax = 4096
+
 // expiry is how far one TTL has been applied to a subscription, so that no check repeats the work of
 // an earlier one. Each unacked entry below through is delayed, and is in one of three places: the
 // topic's NotDue, suspects, or later.
@@ -49,24 +52,35 @@ func (tp *Topic) expire(t *env.Task) error {
 	if err != nil {
 		return err
 	}
+	stepsLeft := expiryStepsMax
 	for _, s := range slices.Collect(tp.cursors) {
-		// Either may have changed during an earlier read.
-		if !s.durable || s.scope.Closed() || tp.policy.TTL != ttl {
-			continue
+		for s.durable && !s.scope.Closed() && tp.policy.TTL == ttl { // Either may have changed during a wait.
+			if s.expiry == nil || s.expiry.ttl != ttl {
+				s.expiry = &expiry{ttl: ttl}
+			}
+			if tp.Env.Buggify("topic: expiry takes one step in a turn") {
+				stepsLeft = 1
+			}
+			if s.expireBelow(tp.surelyOlder(end), &stepsLeft) {
+				err = errors.Join(err, s.expireSuspects(t, now))
+				break
+			}
+			t.Sleep(0)
+			stepsLeft = expiryStepsMax
 		}
-		if s.expiry == nil || s.expiry.ttl != ttl {
-			s.expiry = &expiry{ttl: ttl}
-		}
-		s.expireBelow(tp.surelyOlder(end))
-		err = errors.Join(err, s.expireSuspects(t, now))
 	}
 	return err
 }
 
-// expireBelow acks the entries that came without a delay.
-func (s *subscription) expireBelow(end log.Offset) {
+// expireBelow acks the entries that came without a delay, as far as the steps go.
+func (s *subscription) expireBelow(end log.Offset, stepsLeft *int) (done bool) {
 	known, x := s.topic.journal.State, s.expiry
 	for offset := s.Cursor.NextUnacked(x.through); offset < end; offset = s.Cursor.NextUnacked(offset) {
+		if *stepsLeft == 0 {
+			x.through = offset
+			return false
+		}
+		*stepsLeft--
 		if stop := min(end, known.NextDelayed(offset)); stop > offset {
 			s.retireExpired(offset, stop)
 			continue
@@ -77,6 +91,7 @@ func (s *subscription) expireBelow(end log.Offset) {
 		offset++
 	}
 	x.through = max(x.through, end)
+	return true
 }
 
 func (s *subscription) expireSuspects(t *env.Task, now env.WallTime) error {

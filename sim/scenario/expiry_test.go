@@ -98,3 +98,25 @@ func TestAnIdleTopicSleepsUntilItsDelayedMessageExpires(t *testing.T) {
 	s.Advance(3 * time.Minute)
 	require.False(t, s.ledgerExists(id))
 }
+
+func TestExpiryThatTakesSeveralTurnsPassesEveryEntryOfEverySubscription(t *testing.T) {
+	const pairs = 3000
+	s := begin(t)
+	s.subscribe()
+	s.subscribe(of("audit"))
+	p := s.producer("p")
+	for range pairs {
+		p.send("delayed", delay(time.Hour))
+		p.send("plain")
+	}
+	for range 2 * pairs {
+		p.receipt()
+	}
+	s.obey(policy.Set{TTL: new(time.Minute)})
+	s.Advance(70 * time.Second)
+	for _, subscription := range s.stats().Subscriptions {
+		require.EqualValues(t, pairs, subscription.BacklogEntries, subscription.Name)
+	}
+	s.Advance(time.Hour + time.Minute)
+	require.Zero(t, s.subscription().BacklogEntries)
+}
