@@ -74,14 +74,12 @@ func (s *subscription) ackSpan(span origin.Span) {
 		}
 	}
 	for each := offsets.Iterator(); each.HasNext(); {
-		first := log.Offset(each.Next())
-		end := first + 1
-		for ; each.HasNext() && log.Offset(each.PeekNext()) == end; end++ {
-			each.Next()
-		}
-		if end = min(end, known.Through); s.Cursor.NextUnacked(first) < end {
+		first := log.Offset(each.PeekNext())
+		runEnd := log.Offset(bitmap.EndOfRun(offsets, uint64(first)))
+		if end := min(runEnd, known.Through); s.Cursor.NextUnacked(first) < end {
 			s.record(state.Change{Kind: state.AckRange, Offset: first, Value: int64(end)})
 		}
+		each.AdvanceIfNeeded(uint64(s.Cursor.NextUnacked(runEnd)))
 	}
 	s.passHidden()
 }

@@ -59,3 +59,8 @@ func TestRunsThatNameTooMuchAreRefused(t *testing.T) {
 		require.Error(t, err, "%v", runs)
 	}
 }
+
+func TestAnOriginThatIsNamedTwiceIsRefused(t *testing.T) {
+	_, err := FromWire(ToWire([]Span{{Origin: "a", Start: 1}, {Origin: "b"}, {Origin: "a", Start: 2}}))
+	require.ErrorIs(t, err, errRepeated)
+}

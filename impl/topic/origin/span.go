@@ -10,7 +10,10 @@ import (
 // PositionsMax bounds what one command names, however short its runs make it.
 const PositionsMax = 1 << 16
 
-var errTooMany = errors.New("it names too many entries, or one past any log's end")
+var (
+	errTooMany  = errors.New("it names too many entries, or one past any log's end")
+	errRepeated = errors.New("it names an origin twice")
+)
 
 // ToWire writes positions as runs.
 func ToWire(spans []Span) (origins []*pb.OriginAcks) {
@@ -32,8 +35,12 @@ func ToWire(spans []Span) (origins []*pb.OriginAcks) {
 // FromWire undoes ToWire.
 func FromWire(origins []*pb.OriginAcks) (spans []Span, err error) {
 	const endMax = math.MaxInt64 - PositionsMax
-	room := uint64(PositionsMax)
+	room, named := uint64(PositionsMax), map[string]bool{}
 	for _, acks := range origins {
+		if named[acks.GetOrigin()] { // Each time could cost a pass over the log.
+			return nil, errRepeated
+		}
+		named[acks.GetOrigin()] = true
 		span, end := Span{Origin: Name(acks.GetOrigin()), Start: Position(min(acks.GetStart(), endMax))}, uint64(0)
 		for runs := acks.Runs; len(runs) >= 2; runs = runs[2:] {
 			if end > endMax || runs[0] > endMax-end || runs[1] > room {
